@@ -1,0 +1,194 @@
+"""A set of (path, bytes) with an ID: what a bundle and a folder have in common."""
+
+import errno
+import io
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import IO, TYPE_CHECKING, BinaryIO, NamedTuple, Self
+from unicodedata import normalize
+
+from bundlefmt.bundle import ids
+from bundlefmt.core import merkle
+from bundlefmt.core.hashes import SIZE, Hash
+from bundlefmt.files import os_error
+from bundlefmt.findings import Note
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+
+class Entry(NamedTuple):
+    """One file. `digest` is the plain hash of its bytes, as `sha256sum` or `b3sum` gives it."""
+
+    path: str
+    size: int
+    digest: bytes
+    withheld: bool = False
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The entries of a tree as columns, in path order.
+
+    Code point order is UTF-8 byte order, so Python's own string order is the format's.
+    """
+
+    hash: Hash
+    paths: Sequence[str]
+    sizes: Sequence[int]
+    digests: bytes
+    withheld: frozenset[bytes] = frozenset()
+
+    def digest(self, index: int) -> bytes:
+        return self.digests[index * SIZE : (index + 1) * SIZE]
+
+    def each_digest(self) -> Iterator[bytes]:
+        digests = self.digests
+        return (digests[at : at + SIZE] for at in range(0, len(digests), SIZE))
+
+    def entry(self, index: int) -> Entry:
+        digest = self.digest(index)
+        return Entry(self.paths[index], self.sizes[index], digest, digest in self.withheld)
+
+    def find(self, path: str) -> int | None:
+        path = normalize("NFC", path)
+        index = bisect_left(self.paths, path)
+        return index if index < len(self.paths) and self.paths[index] == path else None
+
+    def leaf_hashes(self) -> list[bytes]:
+        entries = zip(self.paths, self.sizes, self.each_digest(), strict=True)
+        return ids.leaf_hashes(entries, self.hash)
+
+    @cached_property
+    def id(self) -> str:
+        root = merkle.root(self.leaf_hashes(), self.hash)
+        return ids.from_root(root, len(self.paths), self.hash)
+
+
+class Tree(ABC):
+    """An open bundle or folder. Iterating gives its entries in path order.
+
+    Whatever is read is checked against the entry's digest, and so against `id`. Reading raises
+    `CheckError` for content that is damaged, changed or withheld, and `FileNotFoundError` for a
+    path that is not in the tree. Threads may share a tree.
+    """
+
+    def __init__(self, source: str, listing: Listing, notes: Sequence[Note] = ()) -> None:
+        self.source = source
+        self.notes = tuple(notes)
+        self._listing = listing
+
+    @property
+    def id(self) -> str:
+        return self._listing.id
+
+    @property
+    def hash(self) -> str:
+        """The name of the tree's hash function."""
+        return self._listing.hash.name
+
+    @property
+    def paths(self) -> Sequence[str]:
+        return self._listing.paths
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return map(self._listing.entry, range(len(self)))
+
+    def __contains__(self, path: str) -> bool:
+        return self._listing.find(path) is not None
+
+    def entry(self, path: str) -> Entry:
+        return self._listing.entry(self._index(path))
+
+    def read(self, path: str) -> bytes:
+        """Return the whole of one file, verified."""
+        return b"".join(self._chunks(self._index(path)))
+
+    def open(self, path: str, *, seekable: bool = False) -> IO[bytes]:
+        """Return one file as a stream.
+
+        A large file is verified when its end is reached: the stream raises before it gives the
+        last bytes, so act on what it gave only after that. With `seekable` the file is first
+        verified whole, into memory or a temporary file.
+        """
+        chunks = self._chunks(self._index(path))
+        if not seekable:
+            return stream_of(chunks)
+        import tempfile
+
+        spool = tempfile.SpooledTemporaryFile(32 << 20)  # noqa: SIM115
+        try:
+            for chunk in chunks:
+                spool.write(chunk)
+        except BaseException:
+            spool.close()
+            raise
+        spool.seek(0)
+        return spool
+
+    def close(self) -> None:  # noqa: B027
+        """Release the file that the tree holds open, if any."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _index(self, path: str) -> int:
+        index = self._listing.find(path)
+        if index is None:
+            raise os_error(errno.ENOENT, path, f"No such file in {self.source}")
+        return index
+
+    @abstractmethod
+    def _chunks(self, index: int) -> Iterator[bytes]:
+        """Yield an entry's content. The last piece comes only after the whole has been checked."""
+
+
+def listing_of(tree: Tree) -> Listing:
+    """Return the columns behind a tree. They are for this package, not for its users."""
+    return tree._listing
+
+
+def stream_of(chunks: Iterator[bytes]) -> BinaryIO:
+    """Return a binary file that reads `chunks`. Once they raise, every read does."""
+    return io.BufferedReader(_Chunks(chunks), 1 << 18)
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._rest = memoryview(b"")
+        self._error: BaseException | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        # A generator that has raised looks finished, which would pass for a good end of file.
+        if self._error:
+            raise self._error
+        try:
+            while not self._rest:
+                self._rest = memoryview(next(self._chunks))
+        except StopIteration:
+            return 0
+        except BaseException as error:
+            self._error = error
+            raise
+        target = memoryview(buffer).cast("B")
+        count = min(len(target), len(self._rest))
+        target[:count] = self._rest[:count]
+        self._rest = self._rest[count:]
+        return count
+
+    def close(self) -> None:
+        self._chunks = iter(())  # Dropping a generator closes whatever it holds open.
+        super().close()

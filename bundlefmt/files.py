@@ -1,0 +1,157 @@
+"""Writing files so that they appear whole or not at all."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+StrPath = str | os.PathLike[str]
+
+BINARY = getattr(os, "O_BINARY", 0)
+PARTIAL_SUFFIX = ".partial"
+
+
+def os_error(code: int, path: StrPath, text: str = "") -> OSError:
+    """Return the `OSError` subclass for `code`, naming `path`."""
+    return OSError(code, text or os.strerror(code), os.fspath(path))
+
+
+def partial_prefix(target: str) -> str:
+    """Return how the names of `target`'s unfinished versions begin."""
+    # The name is cut so that the whole stays under the usual limit of 255 bytes.
+    return f".{os.path.basename(target)[:48]}."
+
+
+def partial_path(target: str) -> str:
+    """Return a fresh hidden name beside `target`, for building it."""
+    name = partial_prefix(target) + os.urandom(6).hex() + PARTIAL_SUFFIX
+    return os.path.join(os.path.dirname(target), name)
+
+
+@contextmanager
+def naming(path: StrPath) -> Iterator[None]:
+    """Make an `OSError` name `path` if it names nothing, or a private name for it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or PARTIAL_SUFFIX in str(error.filename)):
+            raise os_error(error.errno, path, error.strerror or "") from None
+        raise
+
+
+def sync_folder(folder: str) -> None:
+    """Make the names in `folder` durable, where the system has a way to."""
+    with suppress(OSError):  # Windows and some network file systems have none.
+        descriptor = os.open(folder or ".", os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def new_file(path: StrPath, *, replace: bool = False, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Yield a file that takes the name `path`, flushed to disk, when the block ends well.
+
+    Raises `FileExistsError` unless `replace`, also if the name is taken in the meantime.
+    """
+    target = os.fspath(path)
+    if os.path.isdir(target):
+        raise os_error(errno.EISDIR, target)
+    if os.path.lexists(target) and not replace:
+        raise os_error(errno.EEXIST, target)
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise os_error(errno.EINVAL, target, "Not a regular file, so it is not replaced")
+    partial = partial_path(target)
+    with naming(target):
+        descriptor = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL | BINARY, mode)
+        try:
+            with open(descriptor, "r+b") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+            if replace:
+                os.replace(partial, target)
+            else:
+                _link(partial, target)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(partial)
+    sync_folder(os.path.dirname(target))
+
+
+def _link(partial: str, target: str) -> None:
+    """Give `partial` the name `target`, unless that is taken."""
+    try:
+        os.link(partial, target)
+    except OSError:
+        # FAT and many mounted object stores have no hard links.
+        if os.path.lexists(target):
+            raise os_error(errno.EEXIST, target) from None
+        os.rename(partial, target)
+
+
+def write_file(path: StrPath, data: bytes, *, replace: bool = False, mode: int = 0o666) -> None:
+    """Write `data` as `new_file` does."""
+    with new_file(path, replace=replace, mode=mode) as file:
+        file.write(data)
+
+
+@contextmanager
+def new_folder(path: StrPath) -> Iterator[str]:
+    """Yield a folder that only this user can reach; it becomes `path` when the block ends well.
+
+    `path` must not exist, or be an empty folder that is not a link.
+    """
+    import shutil
+
+    shown = os.fspath(path)
+    target = os.path.abspath(shown)
+    if os.path.islink(target):
+        raise os_error(errno.EEXIST, shown, "Is a link; name a new or empty folder")
+    existed = os.path.lexists(target)
+    if existed and (not os.path.isdir(target) or os.listdir(target)):
+        raise os_error(errno.EEXIST, shown, "Holds something already; name a new or empty folder")
+    if existed and (os.path.samefile(target, ".") or os.path.ismount(target)):
+        raise os_error(errno.EBUSY, shown, "Is in use as a folder; name a new folder inside it")
+    private = partial_path(target)
+    with naming(shown):
+        os.mkdir(private, 0o700)
+        try:
+            # The inner folder gets the user's usual permissions; the outer one hides it.
+            inner = os.path.join(private, "tree")
+            os.mkdir(inner)
+            yield inner
+            if existed:
+                shutil.copymode(target, inner)
+                if sys.platform == "win32":
+                    os.rmdir(target)
+            os.rename(inner, target)
+        finally:
+            shutil.rmtree(private, ignore_errors=True)
+
+
+@contextmanager
+def locked(path: StrPath) -> Iterator[None]:
+    """Hold the lock file `path` against other processes and threads. A crash releases it."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | BINARY, 0o666)
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            while True:
+                try:
+                    msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
+                    break
+                except OSError as error:  # It gives up after ten seconds.
+                    if error.errno != errno.EDEADLOCK:
+                        raise
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

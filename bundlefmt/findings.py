@@ -1,0 +1,133 @@
+"""What a check says. Terminal text, JSON and HTML are views of these values."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+Progress = Callable[[int, int], None]
+"""Called with the work done so far and the total, from the thread that made the call."""
+
+# Controls, line separators, marks that reorder text, and bytes that were not UTF-8.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def printable(text: str) -> str:
+    """Return `text` with every character that could steer a terminal written as an escape."""
+    return _UNPRINTABLE.sub(_escape, text)
+
+
+def _escape(match: re.Match[str]) -> str:
+    point = ord(match[0])
+    if 0xDC80 <= point <= 0xDCFF:  # How Python carries an undecodable byte of a file name.
+        return f"\\x{point & 0xFF:02x}"
+    return match[0].encode("unicode_escape").decode()
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Return "1 file" or "1,200 files"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+class Status(StrEnum):
+    """The three outcomes of a check. "Could not check" is neither of the other two."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    NOT_CHECKED = "not checked"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """The outcome of one check on one subject.
+
+    `code` is stable and listed in the spec; `message` and `hint` are for people and may change.
+    A finding that is not `required` tells of something the caller did not ask to have checked.
+    Fields hold text from the input as it is; `str()` gives a line that is safe to print.
+    """
+
+    code: str
+    status: Status
+    subject: str
+    message: str
+    hint: str = ""
+    required: bool = True
+
+    def __str__(self) -> str:
+        return printable(f"{self.subject}: {self.message}" if self.subject else self.message)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "code": self.code,
+            "status": self.status.value,
+            "subject": self.subject,
+            "message": self.message,
+            "hint": self.hint,
+            "required": self.required,
+        }
+
+
+def passed(code: str, subject: str, message: str) -> Finding:
+    return Finding(code, Status.PASSED, subject, message)
+
+
+def failed(code: str, subject: str, message: str, hint: str = "") -> Finding:
+    return Finding(code, Status.FAILED, subject, message, hint)
+
+
+def not_checked(
+    code: str, subject: str, message: str, hint: str = "", *, required: bool = True
+) -> Finding:
+    return Finding(code, Status.NOT_CHECKED, subject, message, hint, required)
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Something worth knowing that is no check: a skipped file, a name that will not travel."""
+
+    code: str
+    subject: str
+    message: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.subject}: {self.message}" if self.subject else self.message)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"code": self.code, "subject": self.subject, "message": self.message}
+
+
+@dataclass(frozen=True)
+class Report:
+    """The findings of one job. It is true only when it holds."""
+
+    findings: tuple[Finding, ...]
+    id: str | None = None
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def status(self) -> Status:
+        """Failed if anything failed; passed only if something passed and nothing is left open."""
+        if any(finding.status is Status.FAILED for finding in self.findings):
+            return Status.FAILED
+        required = {finding.status for finding in self.findings if finding.required}
+        return Status.PASSED if required == {Status.PASSED} else Status.NOT_CHECKED
+
+    @property
+    def ok(self) -> bool:
+        return self.status is Status.PASSED
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the object that `--json` prints."""
+        return {
+            "ok": self.ok,
+            "status": self.status.value,
+            "id": self.id,
+            "findings": [finding.to_json() for finding in self.findings],
+            "notes": [note.to_json() for note in self.notes],
+        }

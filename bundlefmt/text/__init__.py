@@ -1,0 +1,1 @@
+"""Reading the text files that people type and save. Hashed bytes never pass through here."""

@@ -1,0 +1,56 @@
+"""Text as editors and shells save it: UTF-8, with or without a mark, or UTF-16 or UTF-32."""
+
+import codecs
+from typing import Any
+
+# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class TextError(ValueError):
+    """A text file cannot be read. The caller names the file and picks the finding."""
+
+    def __init__(self, message: str, line: int = 0) -> None:
+        super().__init__(f"line {line}: {message}" if line else message)
+        self.message = message
+        self.line = line
+
+
+def encoding_of(start: bytes) -> str:
+    """Return the codec for a file that begins with `start`. The codec drops any mark."""
+    for mark, encoding in _MARKS:
+        if start.startswith(mark):
+            return encoding
+    if len(start) >= 2 and bool(start[0]) != bool(start[1]):  # ASCII in UTF-16 with no mark.
+        return "utf-16-le" if start[0] else "utf-16-be"
+    return "utf-8-sig"
+
+
+def decode(data: bytes) -> str:
+    """Return the text of a file, with every line end as LF. Raises `TextError`."""
+    encoding = encoding_of(data[:4])
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        name = encoding.removesuffix("-sig").upper()
+        raise TextError(f"is not {name} text; save the file as UTF-8", line) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def toml(data: bytes) -> dict[str, Any]:
+    """Parse a TOML file. Raises `TextError`."""
+    import tomllib
+
+    text = decode(data)
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise TextError(f"is not valid TOML: {error}") from None
+    except RecursionError:
+        raise TextError("is nested too deeply") from None

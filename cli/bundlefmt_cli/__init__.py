@@ -1,0 +1,1 @@
+"""The `bundlefmt` command: arguments in, text out."""

@@ -1,0 +1,3 @@
+from bundlefmt_cli.main import main
+
+main()

@@ -1,0 +1,137 @@
+"""Find the command, run it, and turn what it raises into a message and an exit status.
+
+A command is a function that typer can read and that returns its exit status, or a `typer.Typer`
+of such functions. Only the module of the command that was asked for is loaded.
+"""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import bundlefmt
+from bundlefmt_cli import output
+
+# For each heading of the help: the command, where it lives, and what it does.
+COMMANDS = {
+    "Seal and check": {
+        "pack": ("bundles:pack", "Seal a folder into one file and print its ID"),
+        "verify": ("checks:verify", "Check that a bundle is whole, and who signed it"),
+        "replay": ("replay:replay", "Check that the reported scores follow from the evidence"),
+        "record": ("record:record", "Run a harness, and seal its model calls with its results"),
+    },
+    "Look inside": {
+        "id": ("bundles:identify", "Print the ID of a bundle or folder"),
+        "ls": ("contents:ls", "List the files"),
+        "cat": ("contents:cat", "Print one file, verified"),
+        "diff": ("contents:diff", "Name the files that were added, removed or changed"),
+        "extract": ("checks:extract", "Write the files into a new folder, verified"),
+    },
+    "Sign and publish": {
+        "keygen": ("signing:keygen", "Make a signing key"),
+        "sign": ("signing:sign", "Verify a bundle, then sign it"),
+        "registry": ("registry:app", "Keep releases in an append-only log, and read one"),
+    },
+}
+
+_EXITS = """\
+Exit status:
+  0  everything asked for was checked and holds
+  1  a check failed, or the input was refused
+  2  wrong usage, or a path could not be read or written
+  3  nothing failed, but something could not be checked"""
+
+_EXAMPLES = """\
+Examples:
+  bundlefmt pack results/ -o run.bundle
+  bundlefmt verify run.bundle
+  bundlefmt replay run.bundle
+  bundlefmt pack --help"""
+
+
+def main() -> NoReturn:
+    # Being told to stop unwinds as Ctrl-C does, which removes unfinished output.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:  # Already reported; without this the interpreter would report it again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and return its exit status."""
+    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    try:
+        try:
+            status = _dispatch(arguments)
+        except (bundlefmt.Error, OSError) as error:
+            status = output.error(error, as_json="--json" in own)
+        output.flush()
+    except output.Unwritable as stop:
+        return stop.status
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    name = arguments[0] if arguments else ""
+    if name == "--version":
+        output.line(f"bundlefmt {bundlefmt.__version__}")
+        return 0
+    if name == "help" and arguments[1:]:
+        return _dispatch([*arguments[1:], "--help"])
+    if name in ("", "help", "--help", "-h"):
+        output.text(_help())
+        return 0 if name else 2
+    homes = {key: home for group in COMMANDS.values() for key, (home, _) in group.items()}
+    if name not in homes:
+        from difflib import get_close_matches
+
+        near = get_close_matches(name, homes, n=1)
+        hint = f"did you mean `bundlefmt {near[0]}`?" if near else "`bundlefmt --help` lists them"
+        raise bundlefmt.UsageError(f"there is no command {name!r}", hint)
+    return _invoke(name, homes[name], arguments[1:])
+
+
+def _invoke(name: str, home: str, arguments: list[str]) -> int:
+    import typer
+
+    module, attribute = home.split(":")
+    app = getattr(import_module(f"bundlefmt_cli.{module}"), attribute)
+    if not isinstance(app, typer.Typer):
+        function, app = app, typer.Typer(add_completion=False, rich_markup_mode=None)
+        app.command(name)(function)
+    try:
+        status = typer.main.get_command(app).main(
+            arguments,
+            prog_name=f"bundlefmt {name}",
+            standalone_mode=False,
+            help_option_names=["--help", "-h"],
+        )
+    except typer.Abort:
+        return 130
+    except Exception as error:
+        # The class of typer's usage errors has no public name that holds across its releases.
+        if not hasattr(error, "format_message"):
+            raise
+        command = getattr(getattr(error, "ctx", None), "command_path", f"bundlefmt {name}")
+        raise bundlefmt.UsageError(error.format_message(), f"see `{command} --help`") from None
+    return int(status)
+
+
+def _help() -> str:
+    parts = [
+        "Usage: bundlefmt COMMAND [ARGUMENTS]",
+        "Seal the evidence of an evaluation run in one file; verify and replay it offline.",
+    ]
+    for heading, group in COMMANDS.items():
+        rows = (f"  {name:<9} {summary}" for name, (_, summary) in group.items())
+        parts.append("\n".join([f"{heading}:", *rows]))
+    return "\n\n".join([*parts, _EXAMPLES, _EXITS]) + "\n"

@@ -1,0 +1,69 @@
+"""Options that several commands share, so that each has one name and one meaning."""
+
+import re
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from bundlefmt import Limits, UsageError
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
+Id = Annotated[str | None, Option("--id", metavar="ID", help="Demand this ID.")]
+Trust = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Demand a signature: a public key, allowed_signers or a policy."),
+]
+Name = Annotated[
+    str | None, Option(metavar="N[@V]", help="With --trust, demand this registry release.")
+]
+Registry = Annotated[
+    str | None,
+    Option(metavar="LOCATION", help="With --trust, also look for deprecation and revocation."),
+]
+AllowWithheld = Annotated[
+    bool, Option("--allow-withheld", help="Accept a bundle from which content was withheld.")
+]
+AllowSecret = Annotated[
+    list[str] | None,
+    Option(metavar="GLOB", help="Pack these files even if they seem to hold a credential."),
+]
+Hash = Annotated[str | None, Option(metavar="NAME", help="sha256 (the default) or blake3.")]
+Exclude = Annotated[
+    list[str] | None, Option(metavar="GLOB", help="In a folder, leave out what matches.")
+]
+All = Annotated[
+    bool, Option("--all", help="In a folder, also take .git, .DS_Store and their like.")
+]
+FollowSymlinks = Annotated[
+    bool, Option("--follow-symlinks", help="In a folder, also follow links that lead out of it.")
+]
+Threads = Annotated[
+    int | None, Option(min=1, metavar="N", help="How many threads to use (default: one a core).")
+]
+MaxEntries = Annotated[
+    int | None, Option(min=1, metavar="N", help="The most files to take on (default 2000000).")
+]
+MaxSize = Annotated[
+    str | None, Option(metavar="SIZE", help="The most content to take on (default 1TiB).")
+]
+
+
+def limits(entries: int | None, size: str | None) -> Limits:
+    """Return the limits that `--max-entries` and `--max-size` ask for."""
+    default = Limits()
+    return Limits(entries=entries or default.entries, size=_bytes(size) if size else default.size)
+
+
+def _bytes(size: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?) *(?:([kmgtp])(i?))?b?", size.strip().lower())
+    if not match:
+        raise UsageError(f"{size!r} is not a size", "write it as 500000, 20GB or 2TiB")
+    power = "kmgtp".index(match[2]) + 1 if match[2] else 0
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def group(summary: str) -> typer.Typer:
+    """Return an empty group of subcommands, with the same plain help as every other command."""
+    return typer.Typer(help=summary, add_completion=False, rich_markup_mode=None)

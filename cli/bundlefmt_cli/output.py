@@ -1,0 +1,177 @@
+"""Everything that is printed. Text from the input is escaped here, so that it stays text."""
+
+import errno
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from bundlefmt import CheckError, Error, Finding, Note, Report, Status, UsageError, printable
+
+EXIT = {Status.PASSED: 0, Status.FAILED: 1, Status.NOT_CHECKED: 3}
+LABEL = {Status.PASSED: "ok", Status.FAILED: "FAILED", Status.NOT_CHECKED: "not checked"}
+
+_ALIKE = 20  # How many findings with one code are printed; --json has them all.
+_QUIET_SECONDS = 0.3  # A job shorter than this shows no progress bar, and never loads one.
+
+
+class Unwritable(Exception):
+    """Standard output takes no more. `status` is how the process should end."""
+
+    def __init__(self, cause: OSError) -> None:
+        self.status = 141 if cause.errno == errno.EPIPE else 2  # 141 is the shell's SIGPIPE.
+        if self.status == 2:
+            remark(f"error: standard output: {cause.strerror}")
+
+
+def text(content: str) -> None:
+    """Write text that is already safe, as it is, to standard output."""
+    try:
+        sys.stdout.write(content)
+    except OSError as cause:
+        raise Unwritable(cause) from None
+
+
+def data(content: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(content)
+    except OSError as cause:
+        raise Unwritable(cause) from None
+
+
+def flush() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError as cause:
+        raise Unwritable(cause) from None
+
+
+def line(content: str = "") -> None:
+    """Print one line of the result."""
+    text(printable(content) + "\n")
+
+
+def remark(content: str) -> None:
+    """Print one line that is not part of the result."""
+    print(printable(content), file=sys.stderr)
+
+
+def json(value: dict[str, Any]) -> None:
+    """Print the one object of `--json`, in ASCII. It must hold no NaN or infinity."""
+    from json import dumps
+
+    text(dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def table(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> None:
+    """Print rows as columns; those numbered in `right` are set flush right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    flush_right = set(right)
+    for row in cells:
+        padded = (
+            cell.rjust(width) if index in flush_right else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        text("  ".join(padded).rstrip() + "\n")
+
+
+def notes(items: Iterable[Note]) -> None:
+    for note in _few(items, remark):
+        remark(f"note: {note}")
+
+
+def findings(items: Iterable[Finding], write: Callable[[str], None] = line) -> None:
+    """Print findings, one a line, and each distinct hint once."""
+    hints = set()
+    for finding in _few(items, write):
+        write(f"{LABEL[finding.status]:<12}{finding} [{finding.code}]")
+        if finding.hint and finding.hint not in hints:
+            hints.add(finding.hint)
+            write(f"{'':<12}hint: {finding.hint}")
+
+
+def _few(items: Iterable[Any], write: Callable[[str], None]) -> Iterator[Any]:
+    seen: Counter[str] = Counter()
+    for item in items:
+        seen[item.code] += 1
+        if seen[item.code] <= _ALIKE:
+            yield item
+    for code, count in seen.items():
+        if count > _ALIKE:
+            write(f"... and {count - _ALIKE:,} more of [{code}]; --json lists them all")
+
+
+def report(result: Report, as_json: bool) -> int:
+    """Print a report and return the exit status that it calls for."""
+    if as_json:
+        json(result.to_json())
+    else:
+        notes(result.notes)
+        findings(result.findings)
+    return EXIT[result.status]
+
+
+def describe(cause: OSError) -> str:
+    """Return an operating-system error as one sentence that names its path."""
+    reason = cause.strerror or str(cause)
+    return f"{cause.filename}: {reason}" if cause.filename is not None else reason
+
+
+def error(cause: Error | OSError, as_json: bool) -> int:
+    """Print why a command stopped and return its exit status."""
+    if isinstance(cause, CheckError):
+        if as_json:
+            json(Report(cause.findings).to_json() | {"ok": False, "status": cause.status.value})
+        else:
+            findings(cause.findings, remark)
+        return EXIT[cause.status]
+    message = describe(cause) if isinstance(cause, OSError) else str(cause)
+    hint = cause.hint if isinstance(cause, UsageError) else ""
+    hint = hint or " ".join(getattr(cause, "__notes__", ()))
+    if as_json:
+        json(Report(()).to_json() | {"error": message, "hint": hint})
+    remark(f"error: {message}")
+    if hint:
+        remark(f"hint: {hint}")
+    return 2
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    """Yield a callback that draws a bar on standard error, or None if that is no terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    due = time.monotonic() + _QUIET_SECONDS
+    draw: Callable[[int, int], None] | None = None
+
+    def advance(done: int, total: int) -> None:
+        nonlocal draw
+        if draw is None and time.monotonic() >= due:
+            draw = stack.enter_context(_bar(label))
+        if draw:
+            draw(done, total)
+
+    with ExitStack() as stack:
+        yield advance
+
+
+@contextmanager
+def _bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    from rich import progress as rich
+    from rich.console import Console
+
+    with rich.Progress(
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.TaskProgressColumn(),
+        rich.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(printable(label))
+        yield lambda done, total: bar.update(task, completed=done, total=total)

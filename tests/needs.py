@@ -1,0 +1,38 @@
+"""What a test needs from outside the project. Without it the test skips, and says why.
+
+With BUNDLEFMT_TEST_STRICT=1, as in CI, a missing program or package fails the test.
+"""
+
+import importlib
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = Path(os.environ.get("BUNDLEFMT_TEST_DATA") or ROOT.parent / "shared" / "data")
+
+
+def missing(what):
+    if os.environ.get("BUNDLEFMT_TEST_STRICT") == "1":
+        pytest.fail(f"{what} is missing")
+    pytest.skip(f"{what} is missing", allow_module_level=True)
+
+
+def data(relative):
+    """Return the path of an outside test file or folder."""
+    if not (DATA / relative).exists():
+        pytest.skip(f"outside test data is missing: {relative}", allow_module_level=True)
+    return DATA / relative
+
+
+def program(name):
+    return shutil.which(name) or missing(f"the program {name}")
+
+
+def module(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return missing(f"the package {name}")
