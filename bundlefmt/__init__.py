@@ -10,16 +10,21 @@ from bundlefmt import _lazy
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from bundlefmt.api.bundles import Packed as Packed
-    from bundlefmt.api.bundles import Writer as Writer
-    from bundlefmt.api.bundles import identify as identify
-    from bundlefmt.api.bundles import pack as pack
     from bundlefmt.api.checks import extract as extract
     from bundlefmt.api.checks import verify as verify
+    from bundlefmt.api.diff import diff as diff
+    from bundlefmt.api.opening import identify as identify
     from bundlefmt.api.opening import open as open
+    from bundlefmt.api.pack import pack as pack
+    from bundlefmt.api.publish import publish as publish
+    from bundlefmt.api.record import Recorded as Recorded
+    from bundlefmt.api.record import record as record
     from bundlefmt.api.replay import replay as replay
+    from bundlefmt.api.sign import sign as sign
+    from bundlefmt.api.writer import Writer as Writer
     from bundlefmt.bundle.compare import Difference as Difference
     from bundlefmt.bundle.limits import Limits as Limits
+    from bundlefmt.bundle.pack import Packed as Packed
     from bundlefmt.bundle.tree import Entry as Entry
     from bundlefmt.bundle.tree import Tree as Tree
     from bundlefmt.errors import CheckError as CheckError
@@ -34,9 +39,13 @@ else:
     __all__, __getattr__, __dir__ = _lazy.exports(
         __name__,
         {
-            "api.bundles": "Packed Writer identify pack",
+            "api.pack": "pack",
+            "api.writer": "Writer",
+            "api.diff": "diff",
+            "api.record": "Recorded record",
+            "bundle.pack": "Packed",
             "api.checks": "extract verify",
-            "api.opening": "open",
+            "api.opening": "identify open",
             "api.replay": "replay",
             "api.sign": "sign",
             "api.publish": "publish",

@@ -51,6 +51,16 @@ def sync_folder(folder: str) -> None:
             os.close(descriptor)
 
 
+def check_free(target: StrPath, *, replace: bool = False) -> None:
+    """Raise the `OSError` that stands in the way of a new file named `target`, if one does."""
+    if os.path.isdir(target):
+        raise os_error(errno.EISDIR, target)
+    if os.path.lexists(target) and not replace:
+        raise os_error(errno.EEXIST, target)
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise os_error(errno.EINVAL, target, "Not a regular file, so it is not replaced")
+
+
 @contextmanager
 def new_file(path: StrPath, *, replace: bool = False, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Yield a file that takes the name `path`, flushed to disk, when the block ends well.
@@ -58,12 +68,7 @@ def new_file(path: StrPath, *, replace: bool = False, mode: int = 0o666) -> Iter
     Raises `FileExistsError` unless `replace`, also if the name is taken in the meantime.
     """
     target = os.fspath(path)
-    if os.path.isdir(target):
-        raise os_error(errno.EISDIR, target)
-    if os.path.lexists(target) and not replace:
-        raise os_error(errno.EEXIST, target)
-    if os.path.exists(target) and not os.path.isfile(target):
-        raise os_error(errno.EINVAL, target, "Not a regular file, so it is not replaced")
+    check_free(target, replace=replace)
     partial = partial_path(target)
     with naming(target):
         descriptor = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL | BINARY, mode)

@@ -4,7 +4,7 @@ import errno
 import io
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, BinaryIO, NamedTuple, Self
@@ -57,6 +57,26 @@ class Listing:
         path = normalize("NFC", path)
         index = bisect_left(self.paths, path)
         return index if index < len(self.paths) and self.paths[index] == path else None
+
+    def matching(
+        self, index: int, pieces: Iterable[bytes], error: Callable[[], Exception]
+    ) -> Iterator[bytes]:
+        """Pass on an entry's content, and its last piece only if all of it matches the digest."""
+        hasher = self.hash.new(b"")
+        left = self.sizes[index]
+        last = b""
+        for piece in pieces:
+            hasher.update(piece)
+            left -= len(piece)
+            if left > 0:
+                yield piece
+            elif left == 0:
+                last += piece
+            else:
+                break
+        if left or hasher.digest() != self.digest(index):
+            raise error()
+        yield last
 
     def leaf_hashes(self) -> list[bytes]:
         entries = zip(self.paths, self.sizes, self.each_digest(), strict=True)

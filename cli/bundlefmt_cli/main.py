@@ -7,6 +7,7 @@ of such functions. Only the module of the command that was asked for is loaded.
 import os
 import signal
 import sys
+import warnings
 from importlib import import_module
 from typing import NoReturn
 
@@ -56,6 +57,7 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda message, *_, **__: output.remark(f"warning: {message}")
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()

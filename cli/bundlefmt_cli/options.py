@@ -4,10 +4,13 @@ import re
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from bundlefmt import Limits, UsageError
 
+Path = Annotated[str, Argument(metavar="PATH", help="A bundle or folder.")]
+File = Annotated[str, Argument(metavar="FILE", help="A bundle.")]
+Output = Annotated[str, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 Id = Annotated[str | None, Option("--id", metavar="ID", help="Demand this ID.")]

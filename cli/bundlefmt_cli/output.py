@@ -1,14 +1,19 @@
 """Everything that is printed. Text from the input is escaped here, so that it stays text."""
 
+import codecs
 import errno
+import re
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 from bundlefmt import CheckError, Error, Finding, Note, Report, Status, UsageError, printable
+
+if TYPE_CHECKING:
+    from bundlefmt import Tree
 
 EXIT = {Status.PASSED: 0, Status.FAILED: 1, Status.NOT_CHECKED: 3}
 LABEL = {Status.PASSED: "ok", Status.FAILED: "FAILED", Status.NOT_CHECKED: "not checked"}
@@ -26,19 +31,27 @@ class Unwritable(Exception):
             remark(f"error: standard output: {cause.strerror}")
 
 
-def text(content: str) -> None:
+def text(safe: str) -> None:
     """Write text that is already safe, as it is, to standard output."""
     try:
-        sys.stdout.write(content)
+        sys.stdout.write(safe)
     except OSError as cause:
         raise Unwritable(cause) from None
 
 
-def data(content: bytes) -> None:
-    try:
-        sys.stdout.buffer.write(content)
-    except OSError as cause:
-        raise Unwritable(cause) from None
+def content(stream: IO[bytes]) -> None:
+    """Copy a file to standard output: exactly, or to a terminal as text that cannot steer it."""
+    pieces = iter(lambda: stream.read(1 << 20), b"")
+    if sys.stdout.isatty():
+        for piece in codecs.iterdecode(pieces, "utf-8", "surrogateescape"):
+            parts = re.split(r"(\r?\n|\t)", piece)
+            text("".join(p if i % 2 else printable(p) for i, p in enumerate(parts)))
+        return
+    for data in pieces:
+        try:
+            sys.stdout.buffer.write(data)
+        except OSError as cause:
+            raise Unwritable(cause) from None
 
 
 def flush() -> None:
@@ -48,14 +61,14 @@ def flush() -> None:
         raise Unwritable(cause) from None
 
 
-def line(content: str = "") -> None:
+def line(words: str = "") -> None:
     """Print one line of the result."""
-    text(printable(content) + "\n")
+    text(printable(words) + "\n")
 
 
-def remark(content: str) -> None:
+def remark(words: str) -> None:
     """Print one line that is not part of the result."""
-    print(printable(content), file=sys.stderr)
+    print(printable(words), file=sys.stderr)
 
 
 def json(value: dict[str, Any]) -> None:
@@ -128,15 +141,36 @@ def error(cause: Error | OSError, as_json: bool) -> int:
         else:
             findings(cause.findings, remark)
         return EXIT[cause.status]
+    fields = error_json(cause)
+    if as_json:
+        json(fields)
+    remark(f"error: {fields['error']}")
+    if fields["hint"]:
+        remark(f"hint: {fields['hint']}")
+    return 2
+
+
+def error_json(cause: Error | OSError) -> dict[str, Any]:
+    """Return the object for a command that ends with exit status 2."""
     message = describe(cause) if isinstance(cause, OSError) else str(cause)
     hint = cause.hint if isinstance(cause, UsageError) else ""
     hint = hint or " ".join(getattr(cause, "__notes__", ()))
-    if as_json:
-        json(Report(()).to_json() | {"error": message, "hint": hint})
-    remark(f"error: {message}")
-    if hint:
-        remark(f"hint: {hint}")
-    return 2
+    return Report(()).to_json() | {"error": message, "hint": hint}
+
+
+@contextmanager
+def force_hint() -> Iterator[None]:
+    """Name `--force` if an output is in the way."""
+    try:
+        yield
+    except FileExistsError as cause:
+        cause.add_note("--force replaces it")
+        raise
+
+
+def about(tree: "Tree") -> dict[str, Any]:
+    """Return the fields that begin the object of a command that shows a tree."""
+    return {"ok": True, "id": tree.id, "notes": [note.to_json() for note in tree.notes]}
 
 
 @contextmanager

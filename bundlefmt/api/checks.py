@@ -1,0 +1,178 @@
+"""Verify and extract, and the checks that come first in every job on a bundle."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from bundlefmt.api import opening
+from bundlefmt.bundle import ids
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
+from bundlefmt.bundle.reader import Bundle
+from bundlefmt.bundle.tree import Tree
+from bundlefmt.bundle.verify import check_contents, check_withheld
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import (
+    Finding,
+    Progress,
+    Report,
+    Status,
+    counted,
+    failed,
+    not_checked,
+    passed,
+)
+
+
+def verify(
+    path: StrPath,
+    *,
+    id: str | None = None,
+    trust: StrPath | None = None,
+    name: str | None = None,
+    registry: StrPath | None = None,
+    allow_withheld: bool = False,
+    hash: str | None = None,
+    exclude: Iterable[str] = (),
+    all_files: bool = False,
+    follow_symlinks: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Check that a bundle is whole, that it has `id`, and that `trust` accepts its signers.
+
+    A bundle that is whole may still be anyone's: only `id` or `trust` ties it to what you expect,
+    and a folder has nothing else to be checked against. Input that is wrong gives a false report;
+    only `UsageError` and `OSError` are raised.
+    """
+    try:
+        id = None if id is None else ids.parse(id)
+        tree = opening.open(
+            path,
+            hash=hash or _hash_for(path, id),
+            exclude=exclude,
+            all_files=all_files,
+            follow_symlinks=follow_symlinks,
+            limits=limits,
+            threads=threads,
+            progress=progress,
+        )
+    except CheckError as error:
+        return Report(error.findings)
+    with tree:
+        findings = _check_identity(tree, id, trust, name, registry)
+        if isinstance(tree, Bundle):
+            findings = check_contents(tree, threads, progress) + findings
+            findings += check_withheld(tree, allow_withheld)
+        elif id is None and trust is None:
+            message = "is a folder, and there is nothing to compare it with"
+            hint = "give --id or --trust, or use `bundlefmt diff BUNDLE FOLDER`"
+            findings.insert(0, not_checked("folder.unpinned", tree.source, message, hint))
+        return Report(tuple(findings), tree.id, tree.notes)
+
+
+def extract(
+    path: StrPath,
+    target: StrPath,
+    *,
+    id: str | None = None,
+    trust: StrPath | None = None,
+    name: str | None = None,
+    registry: StrPath | None = None,
+    allow_withheld: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Write a bundle's files into `target`, which must be new or empty, checking as `verify` does.
+
+    Raises `CheckError` unless every check holds. After any error nothing is left behind.
+    """
+    from bundlefmt.bundle.extract import extract as write_files
+
+    id = None if id is None else ids.parse(id)
+    with opening.open_bundle(os.fspath(path), limits) as bundle:
+        findings = _check_identity(bundle, id, trust, name, registry)
+        findings += check_withheld(bundle, allow_withheld)
+        _demand(findings)
+        findings = write_files(bundle, target, threads, progress) + findings
+        written = counted(sum(not entry.withheld for entry in bundle), "file")
+        findings.append(passed("extract.written", os.fspath(target), f"holds the {written}"))
+        return Report(tuple(findings), bundle.id)
+
+
+@contextmanager
+def checked(
+    path: StrPath,
+    *,
+    id: str | None = None,
+    trust: StrPath | None = None,
+    name: str | None = None,
+    registry: StrPath | None = None,
+    allow_withheld: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Iterator[tuple[Tree, list[Finding]]]:
+    """Open a bundle or folder once, for a job that may begin only if `verify`'s checks hold.
+
+    Yields the tree and the findings so far. Raises `CheckError`.
+    """
+    id = None if id is None else ids.parse(id)
+    hash = _hash_for(path, id)
+    with opening.open(path, hash=hash, limits=limits, threads=threads, progress=progress) as tree:
+        findings = _check_identity(tree, id, trust, name, registry)
+        _demand(findings)
+        if isinstance(tree, Bundle):
+            findings = check_contents(tree, threads, progress) + findings
+            findings += check_withheld(tree, allow_withheld)
+            _demand(findings)
+        yield tree, findings
+
+
+def _hash_for(path: StrPath, id: str | None) -> str | None:
+    """A folder is hashed as the ID that it should have was."""
+    return ids.hash_name(id) if id and os.path.isdir(path) else None
+
+
+def _demand(findings: list[Finding]) -> None:
+    if any(finding.required and finding.status is not Status.PASSED for finding in findings):
+        raise CheckError(*findings)
+
+
+def _check_identity(
+    tree: Tree, id: str | None, trust: StrPath | None, name: str | None, registry: StrPath | None
+) -> list[Finding]:
+    """Check that this is the tree that the caller means. Both checks rest on its ID alone."""
+    findings = [] if id is None else [_check_id(tree, id)]
+    if trust is None and name is None and registry is None:
+        message = "no signer was checked; --trust FILE does that"
+        return [*findings, not_checked("signer.unchecked", tree.source, message, required=False)]
+    from bundlefmt.api.trust import check_trust
+
+    try:
+        return findings + check_trust(
+            tree.id, tree.source, trust=trust, name=name, registry=registry
+        )
+    except CheckError as error:
+        return [*findings, *error.findings]
+
+
+def _check_id(tree: Tree, id: str) -> Finding:
+    if tree.id == id:
+        return passed("id.match", tree.source, "has the expected ID")
+    return failed("id.mismatch", tree.source, f"has the ID {tree.id}, not {id}", _why(tree, id))
+
+
+def _why(tree: Tree, id: str) -> str:
+    """Name the likely accident behind an ID that differs."""
+    if tree.hash != ids.hash_name(id):
+        return "the two IDs use different hashes; extract the bundle and verify the folder"
+    if isinstance(tree, Bundle):
+        return ""
+    from bundlefmt.bundle.compare import LINE_ENDS, id_with_lf
+
+    if id_with_lf(tree) == id:
+        return LINE_ENDS
+    return "`bundlefmt diff BUNDLE FOLDER` names the files that differ"

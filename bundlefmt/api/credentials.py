@@ -1,0 +1,134 @@
+"""The scan that keeps credentials out of bundles. It names file and line, and never a value."""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+
+from bundlefmt.api.credential_patterns import REACH, SETTING, find
+from bundlefmt.bundle.container import Item
+from bundlefmt.bundle.folder import Large, pieces_of, read_file
+from bundlefmt.bundle.globs import Globs
+from bundlefmt.errors import CheckError
+from bundlefmt.findings import Finding, Note, failed
+
+_HINT = (
+    "remove it, and replace the credential if it was shared; "
+    "for text that only looks like one, use --allow-secret GLOB"
+)
+_ZIPS = (".eval", ".zip")
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_MOST_PLACES = 100  # In one file. That is enough to refuse it.
+
+Places = dict[int, str]
+"""The kind of credential at each offset."""
+
+
+class Scan:
+    """A screen for `pack`. It raises `CheckError` once it has seen every file."""
+
+    def __init__(self, allow: Iterable[str]) -> None:
+        self._allow = Globs(allow)
+        self.notes: list[Note] = []
+
+    def __call__(self, items: Iterator[Item], locations: Mapping[str, str]) -> Iterator[Item]:
+        findings: list[Finding] = []
+        for path, content in items:
+            if self._allow and self._allow.matches(path):
+                yield path, content
+                continue
+            places: Places = {}
+            if isinstance(content, Large):
+                yield path, Large(content.size, _watched(content.pieces, places))
+            else:
+                places.update(find(text := _narrow(content, content), 0, len(text)))
+                yield path, content
+            if path.lower().endswith(_ZIPS) and (inside := self._scan_zip(path, locations[path])):
+                findings += inside
+            elif places:
+                findings += _findings(path, places, partial(pieces_of, path, locations[path]))
+        if findings:
+            raise CheckError(*findings)
+
+    def check(self, locations: Mapping[str, str]) -> None:
+        """Scan files that are not being packed now."""
+        items = ((path, read_file(path, location)[0]) for path, location in locations.items())
+        for _, content in self(items, locations):
+            if isinstance(content, Large):
+                _drain(content.pieces)
+
+    def _scan_zip(self, path: str, location: str) -> list[Finding]:
+        from bundlefmt.bundle.zips import Zip, ZipError
+
+        findings = []
+        errors = []
+        with open(location, "rb") as file:
+            try:
+                archive = Zip(file)
+            except ZipError as error:
+                errors.append(error)
+            for member in () if errors else archive.members:
+                places: Places = {}
+                try:
+                    _drain(_watched(archive.chunks(member), places))
+                except ZipError as error:
+                    errors.append(error)
+                if places:
+                    again = partial(archive.chunks, member)
+                    findings += _findings(f"{path}/{member.filename}", places, again)
+        for cause in errors[:1]:
+            message = f"was not fully scanned for credentials: {cause}"
+            self.notes.append(Note("credential.unscanned", path, message))
+        return findings
+
+
+def _drain(pieces: Iterable[bytes]) -> None:
+    for _ in pieces:
+        pass
+
+
+def _narrow(piece: bytes, start: bytes) -> bytes:
+    """Return a piece of the file that begins with `start`, with UTF-16's ASCII as ASCII."""
+    return piece.replace(b"\0", b"") if start.startswith(_UTF16) else piece
+
+
+def _watched(pieces: Iterator[bytes], places: Places) -> Iterator[bytes]:
+    """Pass on `pieces`, noting credentials. Of a binary file, only the first piece is scanned."""
+    start = text = b""
+    offset = done = 0  # Where `text` begins in the file, and how much of it has been scanned.
+    for piece in pieces:
+        yield piece
+        start = start or piece
+        text += _narrow(piece, start)
+        if (start is piece and b"\0" in text) or len(places) > _MOST_PLACES:
+            break
+        end = max(done, len(text) - REACH)
+        places.update((offset + at, kind) for at, kind in find(text, done, end))
+        cut = max(0, end - REACH)
+        text, offset, done = text[cut:], offset + cut, end - cut
+    places.update((offset + at, kind) for at, kind in find(text, done, len(text)))
+    yield from pieces
+
+
+def _findings(name: str, places: Places, again: Callable[[], Iterator[bytes]]) -> list[Finding]:
+    """Name the lines. Counting them would slow every pack, so the file is read a second time."""
+    waiting = sorted(places)[:_MOST_PLACES]
+    lines: dict[int, str] = {}
+    start, offset, line = b"", 0, 1
+    for piece in again():
+        start = start or piece
+        text = _narrow(piece, start)
+        while waiting and waiting[0] < offset + len(text):
+            at = waiting.pop(0)
+            number = line + text.count(b"\n", 0, at - offset)
+            if lines.get(number, SETTING) == SETTING:  # A token's own kind says more.
+                lines[number] = places[at]
+        if not waiting:
+            break
+        offset, line = offset + len(text), line + text.count(b"\n")
+    subjects = {f"{name}:{number}": kind for number, kind in lines.items()}
+    if waiting:  # The file has changed since; it is refused all the same.
+        subjects[name] = places[waiting[0]]
+    return [
+        failed("credential.found", subject, f"holds what looks like {kind}", _HINT)
+        for subject, kind in subjects.items()
+    ]

@@ -1,0 +1,52 @@
+"""Comparing two bundles or folders."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+
+from bundlefmt.api import opening
+from bundlefmt.bundle.compare import Difference, compare
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
+from bundlefmt.bundle.tree import Tree
+from bundlefmt.bundle.verify import check_contents
+from bundlefmt.bundle.walk import Selection
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Progress, Status
+
+
+def diff(
+    old: StrPath,
+    new: StrPath,
+    *,
+    exclude: Iterable[str] = (),
+    all_files: bool = False,
+    follow_symlinks: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Difference:
+    """Name the files that were added, removed or changed from `old` to `new`.
+
+    Each is a bundle or a folder. Raises `CheckError` if one is damaged or refused.
+    """
+    names = [os.fspath(old), os.fspath(new)]
+    bundles = tuple(name for name in names if not os.path.isdir(name))
+    selection = Selection(
+        exclude=[exclude] if isinstance(exclude, str) else list(exclude),
+        all_files=all_files,
+        follow_symlinks=follow_symlinks,
+        bundles=bundles,
+    )
+    trees: dict[str, Tree] = {}
+    with ExitStack() as stack:
+        for name in bundles:
+            trees[name] = bundle = stack.enter_context(opening.open_bundle(name, limits))
+            findings = check_contents(bundle, threads, progress)
+            if findings[0].status is Status.FAILED:
+                raise CheckError(*findings)
+        hash = trees[bundles[0]].hash if bundles else None
+        for name in names:
+            if name not in trees:
+                trees[name] = opening.open_folder(name, selection, hash, limits, threads, progress)
+        return compare(trees[names[0]], trees[names[1]])

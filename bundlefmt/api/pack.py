@@ -1,0 +1,62 @@
+"""Packing a folder or a file."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+from bundlefmt.api import opening
+from bundlefmt.api.credentials import Scan
+from bundlefmt.api.missing import missing_samples
+from bundlefmt.bundle import frames
+from bundlefmt.bundle import pack as packing
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
+from bundlefmt.bundle.pack import Packed, Settings
+from bundlefmt.bundle.walk import Found, Selection
+from bundlefmt.errors import UsageError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Note, Progress
+
+
+def pack(
+    source: StrPath,
+    output: StrPath,
+    *,
+    force: bool = False,
+    hash: str | None = None,
+    compress: int | str = frames.DEFAULT_LEVEL,
+    exclude: Iterable[str] = (),
+    all_files: bool = False,
+    follow_symlinks: bool = False,
+    allow_secrets: Iterable[str] = (),
+    limits: Limits = DEFAULT_LIMITS,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Packed:
+    """Seal a folder, or one file, as the bundle `output`, which appears whole or not at all.
+
+    `compress` is a zstd level or "none". `exclude` and `allow_secrets` are globs. Raises
+    `CheckError` for a source that is refused, and `FileExistsError` unless `force`.
+    """
+    source, output = os.fspath(source), os.fspath(output)
+    level = frames.level_of(compress)
+    settings = Settings(opening.hash_named(hash), level, limits, force, threads, progress)
+    if os.path.isfile(output) and os.path.samefile(source, output):
+        raise UsageError(f"{output} is both the source and the output")
+    selection = Selection(
+        exclude=exclude, all_files=all_files, follow_symlinks=follow_symlinks, bundles=(output,)
+    )
+    found = opening.find_files(source, selection, settings.hash, limits)
+    scan = Scan(allow_secrets)
+    advice = log_notes(found)
+    packed = packing.pack(found, output, settings, scan)
+    return replace(packed, notes=(*packed.notes, *scan.notes, *advice))
+
+
+def log_notes(found: Found) -> list[Note]:
+    """Warn of harness logs that could not be replayed."""
+
+    def read(path: str) -> bytes:
+        with open(found.files[path], "rb") as file:
+            return file.read()
+
+    return missing_samples(list(found.files), read)

@@ -1,0 +1,156 @@
+"""A bundle that a harness feeds as it runs."""
+
+import errno
+import os
+import shutil
+import threading
+import weakref
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import count
+from typing import IO, Self
+
+from bundlefmt.api import opening
+from bundlefmt.api.credentials import Scan
+from bundlefmt.api.pack import log_notes
+from bundlefmt.bundle import frames, paths, walk
+from bundlefmt.bundle import pack as packing
+from bundlefmt.bundle.folder import pieces_of
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
+from bundlefmt.bundle.pack import Packed, Settings
+from bundlefmt.errors import CheckError, UsageError
+from bundlefmt.files import StrPath, check_free, naming, os_error, partial_path
+from bundlefmt.findings import Note, Progress, failed
+
+
+class Writer:
+    """Takes files in any order, from any thread, and seals them when it is closed.
+
+    The bundle is the one that `pack` makes of the same files. Content waits in a private folder
+    beside `output`, so a source may change once it is added. A call that raises adds nothing.
+    As a context manager it closes when the block ends well, and otherwise leaves nothing.
+    """
+
+    def __init__(
+        self,
+        output: StrPath,
+        *,
+        force: bool = False,
+        hash: str | None = None,
+        compress: int | str = frames.DEFAULT_LEVEL,
+        allow_secrets: Iterable[str] = (),
+        limits: Limits = DEFAULT_LIMITS,
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        level = frames.level_of(compress)
+        self._settings = Settings(opening.hash_named(hash), level, limits, force, threads, progress)
+        self._output = os.path.abspath(output)
+        self._scan = Scan(allow_secrets)
+        self._files: dict[str, str] = {}
+        self._folders: set[str] = set()
+        self._notes: list[Note] = []
+        self._numbers = count()
+        self._lock = threading.Lock()
+        self._packed: Packed | None = None
+        check_free(output, replace=force)
+        self._spool = partial_path(self._output)
+        with naming(output):
+            os.mkdir(self._spool, 0o700)
+        self._remove_spool = weakref.finalize(self, _remove, self._spool, os.getpid())
+
+    @property
+    def id(self) -> str:
+        """The ID of the bundle, once it is closed."""
+        if self._packed is None:
+            raise UsageError("a bundle has no ID until its writer is closed")
+        return self._packed.id
+
+    def add_bytes(self, path: str, data: bytes) -> None:
+        self._add({path: [data]})
+
+    def add_stream(self, path: str, stream: IO[bytes]) -> None:
+        """Add what a binary stream gives from here to its end."""
+        self._add({path: iter(lambda: stream.read(frames.FRAME) or b"", b"")})
+
+    def add_file(self, path: str, source: StrPath) -> None:
+        if not os.path.isfile(source):
+            os.stat(source)  # Raises the exact reason, if it is not there.
+            raise os_error(errno.EINVAL, source, "Not a regular file")
+        self._add({path: pieces_of(path, os.path.realpath(source))})
+
+    def add_folder(self, source: StrPath, under: str = "") -> None:
+        """Add the files that `pack` would take from `source`, below the path `under`."""
+        selection = walk.Selection(bundles=(self._output,))
+        found = walk.find(os.fspath(source), selection, self._settings.limits)
+        prefix = under.rstrip("/") + "/" if under else ""
+        self._add({prefix + path: pieces_of(path, at) for path, at in found.files.items()})
+        self._notes += found.notes
+
+    def close(self) -> Packed:
+        """Write the bundle. After an error nothing is lost, and it may be called again."""
+        with self._lock:
+            if self._packed is None:
+                self._check_open()
+                if not self._files:
+                    raise CheckError(failed("source.empty", self._output, "no file was added"))
+                found = walk.Found(dict(sorted(self._files.items())), self._notes)
+                advice = (*self._scan.notes, *log_notes(found))
+                packed = packing.pack(found, self._output, self._settings)
+                self._packed = replace(packed, notes=packed.notes + advice)
+                self._remove_spool()
+            return self._packed
+
+    def discard(self) -> None:
+        """Drop what was added, unless it has been sealed."""
+        self._remove_spool()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None and self._remove_spool.alive:
+                self.close()
+        finally:
+            self.discard()
+
+    def _check_open(self) -> None:
+        if not self._remove_spool.alive:
+            raise UsageError(f"the writer of {self._output} is closed")
+
+    def _add(self, contents: dict[str, Iterable[bytes]]) -> None:
+        self._check_open()
+        copies: dict[str, str] = {}
+        try:
+            for name, pieces in contents.items():
+                path = paths.normalized(name)
+                if fault := paths.writer_fault(path):
+                    raise CheckError(fault)
+                copies[path] = os.path.join(self._spool, str(next(self._numbers)))
+                with naming(self._output), open(copies[path], "xb") as file:
+                    file.writelines(pieces)
+            self._scan.check(copies)
+            self._admit(copies)
+        except BaseException:
+            for copy in filter(os.path.exists, copies.values()):
+                os.unlink(copy)
+            raise
+
+    def _admit(self, copies: dict[str, str]) -> None:
+        with self._lock:
+            self._check_open()
+            for path in copies:
+                if path in self._files:
+                    raise CheckError(failed("path.duplicate", path, "was added already"))
+                if path in self._folders:
+                    raise CheckError(paths.conflict(path, path))
+                for parent in filter(self._files.__contains__, paths.parents(path)):
+                    raise CheckError(paths.conflict(path, parent))
+            self._files |= copies
+            self._folders.update(paths.folders(copies))
+
+
+def _remove(spool: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked worker that exits must not take the spool with it.
+        shutil.rmtree(spool, ignore_errors=True)

@@ -1,0 +1,156 @@
+"""Writing a container from entries in path order (spec/bundle.md, sections 5 and 5.7)."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import BinaryIO, NamedTuple
+from zlib import crc32
+
+from bundlefmt.bundle import envelope, manifest, paths
+from bundlefmt.bundle import limits as limit
+from bundlefmt.bundle.crew import Crew
+from bundlefmt.bundle.folder import Large
+from bundlefmt.bundle.frames import FRAME, Encoder, Frame
+from bundlefmt.bundle.limits import Limits
+from bundlefmt.bundle.tree import Listing
+from bundlefmt.core.hashes import Hash
+
+_WRITE_BACK = 16 << 20
+
+
+class Withheld(NamedTuple):
+    """Content that is named and not stored."""
+
+    size: int
+    digest: bytes
+
+
+Item = tuple[str, bytes | Large]
+"""A path and its content, which is `bytes` exactly if it fits in one frame."""
+
+
+def write(
+    file: BinaryIO,
+    name: str,
+    items: Iterable[Item | tuple[str, Withheld]],
+    *,
+    hash: Hash,
+    level: int,
+    limits: Limits,
+    crew: Crew,
+) -> Listing:
+    """Write a whole container to a new, seekable file. The paths must each be valid."""
+    file.write(envelope.header())
+    payload = _Payload(file, hash, Encoder(level), crew)
+    names: list[str] = []
+    sizes: list[int] = []
+    digests = bytearray()
+    withheld = set()
+    total = 0
+    for path, content in items:
+        size = len(content) if isinstance(content, bytes) else content.size
+        total += size
+        if total > limits.size:
+            limit.check_size(total, limits, name)
+        if isinstance(content, bytes):
+            digests += payload.add_small(content)
+        elif isinstance(content, Large):
+            digests += payload.add_large(content)
+        else:
+            digests += content.digest
+            withheld.add(content.digest)
+        names.append(path)
+        sizes.append(size)
+    frames = payload.finish()
+    limit.check_entries(len(names), limits, name)
+    paths.check_set(names)
+    listing = Listing(hash, names, sizes, bytes(digests), frozenset(withheld))
+    encoded = manifest.encode(listing, frames)
+    limit.check_manifest_size(len(encoded), limits, name)
+    where = envelope.Footer(file.tell(), len(encoded), crc32(encoded))
+    file.write(encoded)
+    file.write(envelope.footer(where))
+    return listing
+
+
+class _Payload:
+    """Stores each distinct content once. Threads compress frames at once and write them in turn."""
+
+    def __init__(self, file: BinaryIO, hash: Hash, encoder: Encoder, crew: Crew) -> None:
+        self._file = file
+        self._new = hash.new
+        self._encoder = encoder
+        self._crew = crew
+        self._seen = {hash.digest(b"")}
+        self._open: list[bytes] = []  # The small contents of the frame being filled.
+        self._open_size = 0
+        self._frames: list[Frame] = []
+        self._ahead: deque[Callable[[], Frame]] = deque()
+        self._flushed = 0
+
+    def add_small(self, content: bytes) -> bytes:
+        digest = self._new(content).digest()
+        if digest not in self._seen:
+            self._seen.add(digest)
+            if self._open_size + len(content) > FRAME:
+                self._close_frame()
+            self._open.append(content)
+            self._open_size += len(content)
+        else:
+            self._crew.advance(len(content))
+        return digest
+
+    def add_large(self, content: Large) -> bytes:
+        before = len(self._frames) + len(self._ahead), self._open, self._open_size
+        self._close_frame()
+        hasher = self._new(b"")
+        for piece in content.pieces:
+            self._start(piece)
+            hasher.update(piece)
+        digest = hasher.digest()
+        if digest in self._seen:  # A twin shows only now, so take back what was written for it.
+            self._settle(0)
+            count, self._open, self._open_size = before
+            self._file.seek(-sum(frame.stored for frame in self._frames[count:]), os.SEEK_CUR)
+            self._file.truncate()
+            del self._frames[count:]
+            self._crew.advance(-self._open_size)
+        self._seen.add(digest)
+        return digest
+
+    def finish(self) -> list[Frame]:
+        self._close_frame()
+        self._settle(0)
+        return self._frames
+
+    def _close_frame(self) -> None:
+        if self._open:
+            self._start(b"".join(self._open))
+            self._open, self._open_size = [], 0
+
+    def _start(self, content: bytes) -> None:
+        previous = self._ahead[-1] if self._ahead else None
+        self._ahead.append(self._crew.start(partial(self._store, content, previous)))
+        self._crew.advance(len(content))
+        self._settle(2 * self._crew.threads)
+
+    def _settle(self, most: int) -> None:
+        while len(self._ahead) > most:
+            self._frames.append(self._ahead.popleft()())
+
+    def _store(self, content: bytes, previous: Callable[[], Frame] | None) -> Frame:
+        frame, stored = self._encoder.encode(content)
+        if previous:
+            previous()
+        self._file.write(stored)
+        self._write_back()
+        return frame
+
+    def _write_back(self) -> None:
+        """Have the disk start on what is written, so that the final flush has little left."""
+        at = self._file.tell()
+        if at - self._flushed >= _WRITE_BACK and hasattr(os, "posix_fadvise"):
+            length = at - self._flushed
+            os.posix_fadvise(self._file.fileno(), self._flushed, length, os.POSIX_FADV_DONTNEED)
+            self._flushed = at

@@ -1,0 +1,120 @@
+"""Threads for one job, with its progress and a way to stop them."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from bundlefmt.errors import UsageError
+from bundlefmt.findings import Progress
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_THREADS = 8  # By default. Each holds a frame or two, and disks rarely feed more.
+_ALONE = 2 << 20  # A job of fewer bytes is over before threads have started.
+_POLL_SECONDS = 0.1
+
+
+class _Stopped(Exception):
+    """Ends a worker once its job has ended."""
+
+
+def cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Crew:
+    """Runs the parts of a job. Use it as a context manager: leaving it stops every thread.
+
+    `total` is the job's size in bytes, if known. With one thread, parts run in the caller's.
+    """
+
+    def __init__(self, threads: int | None, progress: Progress | None, total: int | None) -> None:
+        if threads is not None and threads < 1:
+            raise UsageError("the number of threads must be at least 1")
+        small = total is not None and total < _ALONE
+        self.threads = 1 if small else threads or min(cores(), _MOST_THREADS)
+        self._progress = progress
+        self._total = total or 0
+        self._done = 0
+        self._owner = threading.get_ident()
+        self._lock = threading.Lock()
+        self._stopped = False
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped = True
+        if self._pool:
+            self._pool.shutdown()
+
+    def advance(self, count: int) -> None:
+        """Count work as done. Any thread may call it, and a worker must, so that it can stop."""
+        if self._stopped:
+            raise _Stopped
+        if self._progress:
+            with self._lock:
+                self._done += count
+            if threading.get_ident() == self._owner:
+                self._progress(self._done, max(self._total, self._done))
+
+    def start(self, work: Callable[[], R]) -> Callable[[], R]:
+        """Begin `work`, after all that was begun before. Returns a call that awaits its result."""
+        if self.threads == 1:
+            result = work()
+            return lambda: result
+        if self._pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._pool = ThreadPoolExecutor(self.threads)
+        return partial(self._wait, self._pool.submit(work))
+
+    def _wait(self, future: "Future[R]") -> R:
+        while True:
+            try:
+                future.exception(_POLL_SECONDS)
+            except TimeoutError:
+                self.advance(0)
+            else:
+                return future.result()
+
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Yield the results in order, working only a little ahead of the caller."""
+        ahead: deque[Callable[[], R]] = deque()
+        for item in items:
+            ahead.append(self.start(partial(work, item)))
+            if len(ahead) > self.threads:
+                yield ahead.popleft()()
+        while ahead:
+            yield ahead.popleft()()
+
+    def each(self, work: Callable[[T], object], items: Iterable[T]) -> None:
+        """Do `work` on every item; each thread takes the next as soon as it is free."""
+        queue = deque(items)
+
+        def drain() -> None:
+            try:
+                while True:
+                    with self._lock:
+                        if not queue:
+                            return
+                        item = queue.popleft()
+                    work(item)
+            except BaseException:
+                with self._lock:
+                    queue.clear()
+                raise
+
+        for wait in [self.start(drain) for _ in range(min(self.threads, len(queue)))]:
+            wait()
+        self.advance(0)

@@ -1,0 +1,160 @@
+"""Reading the files of a folder, and a folder as a tree."""
+
+import os
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bundlefmt.bundle.crew import Crew
+from bundlefmt.bundle.frames import FRAME
+from bundlefmt.bundle.limits import Limits, check_size
+from bundlefmt.bundle.source import READ_FLAGS
+from bundlefmt.bundle.tree import Listing, Tree
+from bundlefmt.bundle.walk import Found
+from bundlefmt.core.hashes import Hash
+from bundlefmt.errors import CheckError
+from bundlefmt.files import naming, os_error
+from bundlefmt.findings import Progress, failed
+
+_SMALL = 128 << 10  # Smaller files are read faster by one thread than by several.
+_FLAGS = READ_FLAGS | getattr(os, "O_NOFOLLOW", 0)  # The walk has resolved every link it allows.
+
+
+class Large(NamedTuple):
+    """Content that is not held whole. Every piece but the last is one frame long."""
+
+    size: int
+    pieces: Iterator[bytes]
+
+
+def changed(path: str) -> CheckError:
+    hint = "wait until whatever writes it has finished"
+    return CheckError(failed("source.changed", path, "changed while it was being read", hint))
+
+
+def read_file(path: str, location: str, most: int = FRAME) -> tuple[bytes | Large, int]:
+    """Return a file's content, whole if it has at most `most` bytes, and its mode."""
+    descriptor = _open(path, location)
+    try:
+        status = os.fstat(descriptor)
+        size = status.st_size
+        if not stat.S_ISREG(status.st_mode):
+            raise changed(path)
+        if size > most:
+            return Large(size, _pieces(path, location, status)), status.st_mode
+        data = os.read(descriptor, size + 1)  # One byte more shows a file that has grown.
+        if len(data) != size:
+            data += _read(descriptor, size + 1 - len(data))
+            if len(data) != size:
+                raise changed(path)
+        return data, status.st_mode
+    except OSError as error:
+        raise os_error(error.errno or 0, location) from None
+    finally:
+        os.close(descriptor)
+
+
+def pieces_of(path: str, location: str) -> Iterator[bytes]:
+    """Yield a file's content, of whatever size."""
+    content, _ = read_file(path, location)
+    yield from content.pieces if isinstance(content, Large) else [content]
+
+
+def _open(path: str, location: str) -> int:
+    try:
+        return os.open(location, _FLAGS)
+    except FileNotFoundError:
+        raise changed(path) from None
+
+
+def _read(descriptor: int, length: int) -> bytes:
+    """Read `length` bytes, or to the end; network file systems may give fewer at a time."""
+    data = b""
+    while len(data) < length and (more := os.read(descriptor, length - len(data))):
+        data += more
+    return data
+
+
+def _pieces(path: str, location: str, before: os.stat_result) -> Iterator[bytes]:
+    descriptor = _open(path, location)
+    try:
+        with naming(location):
+            for left in range(before.st_size, 0, -FRAME):
+                piece = _read(descriptor, min(left, FRAME))
+                if len(piece) != min(left, FRAME):
+                    raise changed(path)
+                yield piece
+            if _version(os.fstat(descriptor)) != _version(before) or not os.path.exists(location):
+                raise changed(path)
+    finally:
+        os.close(descriptor)
+
+
+def _version(status: os.stat_result) -> tuple[int, int]:
+    return status.st_size, status.st_mtime_ns
+
+
+def total_size(found: Found, progress: Progress | None) -> int | None:
+    """Return the size of all the files, if someone is watching; it costs a call for each."""
+    if progress is None:
+        return None
+    total = 0
+    for path, location in found.files.items():
+        try:
+            total += os.stat(location).st_size
+        except FileNotFoundError:
+            raise changed(path) from None
+    return total
+
+
+class Folder(Tree):
+    """A folder, hashed when it is opened. What is read later must still match."""
+
+    def __init__(
+        self,
+        source: str,
+        found: Found,
+        hash: Hash,
+        limits: Limits,
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self._files = found.files
+        with Crew(threads, progress, total_size(found, progress)) as crew:
+            sizes, digests = _hash_all(source, found, hash, limits, crew)
+        super().__init__(source, Listing(hash, list(found.files), sizes, digests), found.notes)
+
+    def _chunks(self, index: int) -> Iterator[bytes]:
+        path = self.paths[index]
+        pieces = pieces_of(path, self._files[path])
+        return self._listing.matching(index, pieces, lambda: changed(path))
+
+
+def _hash_all(
+    source: str, found: Found, hash: Hash, limits: Limits, crew: Crew
+) -> tuple[list[int], bytes]:
+    sizes: list[int] = []
+    digests: list[bytes] = []
+    later: list[tuple[int, Large]] = []
+    for path, location in found.files.items():
+        content, _ = read_file(path, location, _SMALL)
+        if isinstance(content, Large):
+            later.append((len(sizes), content))
+            sizes.append(content.size)
+            digests.append(b"")
+        else:
+            sizes.append(len(content))
+            digests.append(hash.new(content).digest())
+            crew.advance(len(content))
+    check_size(sum(sizes), limits, source)
+
+    def hash_large(job: tuple[int, Large]) -> None:
+        index, content = job
+        hasher = hash.new(b"")
+        for piece in content.pieces:
+            hasher.update(piece)
+            crew.advance(len(piece))
+        digests[index] = hasher.digest()
+
+    crew.each(hash_large, sorted(later, key=lambda job: -job[1].size))
+    return sizes, b"".join(digests)

@@ -1,0 +1,66 @@
+"""An open bundle, with verified random access."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from bundlefmt.bundle import envelope, frames, manifest
+from bundlefmt.bundle.frames import Damage
+from bundlefmt.bundle.layout import Group
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
+from bundlefmt.bundle.source import FileSource, Source
+from bundlefmt.bundle.tree import Tree
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Finding, failed, not_checked
+
+
+def wrong_digest() -> Damage:
+    return Damage("content.digest", "its content does not match its digest")
+
+
+def withheld(path: str, hint: str = "", *, required: bool = True) -> Finding:
+    return not_checked("content.withheld", path, "is withheld", hint, required=required)
+
+
+class Bundle(Tree):
+    """Opening checks everything but the payload; content is checked as it is read."""
+
+    def __init__(self, source: StrPath | Source, limits: Limits = DEFAULT_LIMITS) -> None:
+        self.file: Source = FileSource(source) if isinstance(source, str | os.PathLike) else source
+        try:
+            listing, self.layout = manifest.read(self.file, envelope.read(self.file), limits)
+        except BaseException:
+            self.file.close()
+            raise
+        super().__init__(self.file.name, listing)
+        self._recent = (-1, b"")  # Neighbours share a frame, and are often read in turn.
+
+    def close(self) -> None:
+        self.file.close()
+
+    def frame(self, number: int) -> bytes:
+        """Return the content of a frame, not yet hashed. Raises `Damage`."""
+        frame = self.layout.frames[number]
+        return frames.decode(frame, self.file.read(self.layout.offsets[number], frame.stored))
+
+    def _chunks(self, index: int) -> Iterator[bytes]:
+        entry = self._listing.entry(index)
+        if entry.withheld:
+            raise CheckError(withheld(entry.path))
+        if entry.size == 0:
+            return
+        group, start = self.layout.group_of(index)
+        try:
+            pieces = self._pieces(group, start, entry.size)
+            yield from self._listing.matching(index, pieces, wrong_digest)
+        except Damage as damage:
+            raise CheckError(failed(damage.code, entry.path, damage.message)) from None
+
+    def _pieces(self, group: Group, start: int, size: int) -> Iterable[bytes]:
+        if len(group.contents) == 1:
+            return map(self.frame, group.frames)
+        number, content = self._recent
+        if number != group.frames.start:
+            content = self.frame(group.frames.start)
+            self._recent = (group.frames.start, content)
+        return [content[start : start + size]]

@@ -1,0 +1,80 @@
+"""Where a bundle's bytes come from: anything that can be read by range."""
+
+import errno
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from typing import Protocol
+
+from bundlefmt.files import BINARY, StrPath, naming, os_error
+
+# Opening a pipe must not wait for a writer.
+READ_FLAGS = os.O_RDONLY | BINARY | getattr(os, "O_NONBLOCK", 0)
+
+
+class Source(Protocol):
+    """Bytes that threads may read at once. `name` is what messages call them."""
+
+    name: str
+    size: int
+
+    def read(self, at: int, length: int) -> bytes:
+        """Return exactly `length` bytes, from within `size`, or raise `OSError`."""
+
+    def close(self) -> None: ...
+
+
+def pieces(source: Source, at: int, length: int, step: int) -> Iterator[bytes]:
+    """Yield a range of `source`, at most `step` bytes at a time."""
+    for start in range(at, at + length, step):
+        yield source.read(start, min(step, at + length - start))
+
+
+class FileSource:
+    """A regular file, opened once."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.name = os.fspath(path)
+        self._file = open(path, "rb", 0, opener=lambda name, _: os.open(name, READ_FLAGS))  # noqa: SIM115
+        self._lock = threading.Lock()
+        status = os.fstat(self._file.fileno())
+        self.size = status.st_size
+        if not stat.S_ISREG(status.st_mode):
+            self.close()
+            raise os_error(errno.ESPIPE, path, "Not a regular file; save the bundle to one first")
+
+    def read(self, at: int, length: int) -> bytes:
+        data = b""
+        with naming(self.name):
+            while len(data) < length:
+                more = self._read_some(at + len(data), length - len(data))
+                if not more:
+                    raise os_error(errno.EIO, self.name, "Got shorter while it was being read")
+                data += more
+        return data
+
+    def _read_some(self, at: int, length: int) -> bytes:
+        if hasattr(os, "pread"):
+            return os.pread(self._file.fileno(), length, at)
+        with self._lock:
+            self._file.seek(at)
+            return self._file.read(length)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Window:
+    """One range of another source, read at once and then served from memory."""
+
+    def __init__(self, source: Source, at: int, length: int) -> None:
+        self.name, self.size = source.name, source.size
+        self._at = at
+        self._data = source.read(at, length)
+
+    def read(self, at: int, length: int) -> bytes:
+        return self._data[at - self._at : at - self._at + length]
+
+    def close(self) -> None:
+        self._data = b""

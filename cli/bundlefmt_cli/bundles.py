@@ -1,0 +1,98 @@
+"""`pack` and `id`. Each prints the ID alone on standard output."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import bundlefmt
+from bundlefmt_cli import options, output
+
+
+def pack(
+    source: Annotated[str, Argument(metavar="SRC", help="A folder, or one file.")],
+    out: options.Output,
+    force: options.Force = False,
+    hash: options.Hash = None,
+    compress: Annotated[
+        str, Option(metavar="LEVEL", help="A zstd level from 1 to 19, or none.")
+    ] = "3",
+    exclude: options.Exclude = None,
+    all_files: options.All = False,
+    follow_symlinks: options.FollowSymlinks = False,
+    allow_secret: options.AllowSecret = None,
+    threads: options.Threads = None,
+    max_entries: options.MaxEntries = None,
+    max_size: options.MaxSize = None,
+    as_json: options.Json = False,
+) -> int:
+    """Seal a folder into one file and print its ID.
+
+    The same files give the same ID anywhere. A tree that holds a credential is refused.
+
+    \b
+    Examples:
+      bundlefmt pack results/ -o run.bundle
+      bundlefmt pack results/ -o run.bundle --force --exclude '*.log'
+      bundlefmt pack model/ -o weights.bundle --hash blake3 --follow-symlinks
+    """
+    with output.progress("Packing") as progress, output.force_hint():
+        packed = bundlefmt.pack(
+            source,
+            out,
+            force=force,
+            hash=hash,
+            compress=compress,
+            exclude=exclude or (),
+            all_files=all_files,
+            follow_symlinks=follow_symlinks,
+            allow_secrets=allow_secret or (),
+            limits=options.limits(max_entries, max_size),
+            threads=threads,
+            progress=progress,
+        )
+    if as_json:
+        output.json(packed.to_json())
+    else:
+        output.notes(packed.notes)
+        output.line(packed.id)
+    return 0
+
+
+def identify(
+    path: options.Path,
+    hash: options.Hash = None,
+    exclude: options.Exclude = None,
+    all_files: options.All = False,
+    follow_symlinks: options.FollowSymlinks = False,
+    threads: options.Threads = None,
+    max_entries: options.MaxEntries = None,
+    max_size: options.MaxSize = None,
+    as_json: options.Json = False,
+) -> int:
+    """Print the ID of a bundle or folder.
+
+    A bundle's ID comes from its manifest; `verify` checks the content against it.
+
+    \b
+    Examples:
+      bundlefmt id results/
+      bundlefmt id run.bundle
+    """
+    with output.progress("Hashing") as progress:
+        tree = bundlefmt.open(
+            path,
+            hash=hash,
+            exclude=exclude or (),
+            all_files=all_files,
+            follow_symlinks=follow_symlinks,
+            limits=options.limits(max_entries, max_size),
+            threads=threads,
+            progress=progress,
+        )
+    with tree:
+        if as_json:
+            output.json(output.about(tree))
+        else:
+            output.notes(tree.notes)
+            output.line(tree.id)
+    return 0

@@ -1,0 +1,120 @@
+"""`ls`, `cat` and `diff`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import bundlefmt
+from bundlefmt_cli import options, output
+
+
+def ls(
+    path: options.Path,
+    long: Annotated[bool, Option("--long", "-l", help="Also print digests and sizes.")] = False,
+    hash: options.Hash = None,
+    exclude: options.Exclude = None,
+    all_files: options.All = False,
+    follow_symlinks: options.FollowSymlinks = False,
+    max_entries: options.MaxEntries = None,
+    max_size: options.MaxSize = None,
+    as_json: options.Json = False,
+) -> int:
+    """List the files of a bundle or folder.
+
+    \b
+    Examples:
+      bundlefmt ls run.bundle
+      bundlefmt ls -l run.bundle
+    """
+    with output.progress("Hashing") as progress:
+        tree = bundlefmt.open(
+            path,
+            hash=hash,
+            exclude=exclude or (),
+            all_files=all_files,
+            follow_symlinks=follow_symlinks,
+            limits=options.limits(max_entries, max_size),
+            progress=progress,
+        )
+    with tree:
+        if as_json:
+            entries = [entry._asdict() | {"digest": entry.digest.hex()} for entry in tree]
+            output.json(output.about(tree) | {"entries": entries})
+            return 0
+        output.notes(tree.notes)
+        width = len(str(max(entry.size for entry in tree))) if long else 0
+        for entry in tree:
+            details = f"{entry.digest.hex()}  {entry.size:>{width}}  " if long else ""
+            output.line(details + entry.path + ("  (withheld)" if entry.withheld else ""))
+    return 0
+
+
+def cat(
+    bundle: options.File,
+    path: Annotated[str, Argument(metavar="PATH", help="A path that `ls` prints.")],
+    max_entries: options.MaxEntries = None,
+    max_size: options.MaxSize = None,
+    as_json: options.Json = False,
+) -> int:
+    """Print one file of a bundle, verified.
+
+    A file over 1 MiB is printed as it is read, and damage may show only at its end: check the
+    exit status. On a terminal, control characters are printed as escapes.
+
+    \b
+    Examples:
+      bundlefmt cat run.bundle results.json
+      bundlefmt cat run.bundle samples.jsonl | head -n 1
+    """
+    with bundlefmt.open(bundle, limits=options.limits(max_entries, max_size)) as tree:
+        entry = tree.entry(path.removeprefix("./"))
+        if as_json:
+            from base64 import b64encode
+
+            content = b64encode(tree.read(entry.path)).decode()
+            fields = {"path": entry.path, "size": entry.size, "digest": entry.digest.hex()}
+            output.json(output.about(tree) | fields | {"base64": content})
+        else:
+            with tree.open(entry.path) as stream:
+                output.content(stream)
+    return 0
+
+
+def diff(
+    old: Annotated[str, Argument(metavar="A", help="A bundle or folder.")],
+    new: Annotated[str, Argument(metavar="B", help="Another.")],
+    exclude: options.Exclude = None,
+    all_files: options.All = False,
+    follow_symlinks: options.FollowSymlinks = False,
+    threads: options.Threads = None,
+    max_entries: options.MaxEntries = None,
+    max_size: options.MaxSize = None,
+    as_json: options.Json = False,
+) -> int:
+    """Name the files that were added, removed or changed from A to B. Exit 0 if none was.
+
+    \b
+    Examples:
+      bundlefmt diff run.bundle results/
+      bundlefmt diff old.bundle new.bundle --json
+    """
+    with output.progress("Comparing") as progress:
+        difference = bundlefmt.diff(
+            old,
+            new,
+            exclude=exclude or (),
+            all_files=all_files,
+            follow_symlinks=follow_symlinks,
+            limits=options.limits(max_entries, max_size),
+            threads=threads,
+            progress=progress,
+        )
+    if as_json or difference.ok:
+        return output.report(difference, as_json)
+    output.notes(difference.notes)
+    for finding in difference.findings:
+        detail = f"  ({finding.message})" if finding.hint else ""
+        output.line(f"{finding.code.partition('.')[2]:<8} {finding.subject}{detail}")
+    for hint in sorted({finding.hint for finding in difference.findings} - {""}):
+        output.remark(f"hint: {hint}")
+    return output.EXIT[difference.status]

@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""Set up a virtual environment inside the checkout, then run one job in it.
+
+python3 dev.py demo               pack, verify and replay the example run
+python3 dev.py test [ARGS]        the tests, with every extra and peer package
+python3 dev.py test-base [ARGS]   the tests, on the base install
+python3 dev.py lint               ruff, mypy and import-linter
+python3 dev.py bench NAME [ARGS]  benchmarks/NAME.py
+"""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+REQUIREMENTS = ROOT / "tests" / "requirements"
+EXTRAS = "[fast,record]"
+
+
+def run(*command, **options):
+    status = subprocess.run([str(word) for word in command], **{"cwd": ROOT} | options).returncode
+    if status:
+        sys.exit(status)
+
+
+def environment(name, extras="", requirements=(), editable=True):
+    """Make or update a virtual environment, and return the folder of its programs."""
+    folder = ROOT / f".venv-{name}"
+    programs = folder / ("Scripts" if os.name == "nt" else "bin")
+    if not (programs / ("pip.exe" if os.name == "nt" else "pip")).exists():
+        print(f"Setting up {folder.name}", flush=True)
+        venv.create(folder, with_pip=True, symlinks=os.name != "nt")
+    project = ["--editable", f".{extras}"] if editable else [f".{extras}"]
+    files = [f"--requirement={file}" for file in requirements]
+    run(programs / "python", "-m", "pip", "install", "--quiet", *project, *files)
+    return programs
+
+
+def demo():
+    tool = environment("demo") / "bundlefmt"
+    with tempfile.TemporaryDirectory() as folder:
+        for command in (
+            ["pack", str(ROOT / "docs" / "examples" / "run"), "-o", "run.bundle"],
+            ["verify", "run.bundle"],
+            ["replay", "run.bundle"],
+        ):
+            print(f"\n$ bundlefmt {shlex.join(command)}", flush=True)
+            run(tool, *command, cwd=folder)
+
+
+def full():
+    return environment("full", EXTRAS, sorted(REQUIREMENTS.glob("*.txt")))
+
+
+def test(*arguments):
+    run(full() / "python", "-m", "pytest", "-q", "-n", "auto", *arguments)
+
+
+def test_base(*arguments):
+    programs = environment("base", requirements=[REQUIREMENTS / "base.txt"])
+    run(programs / "python", "-m", "pytest", "-q", "-n", "auto", *arguments)
+
+
+def lint():
+    programs = environment("lint", EXTRAS, [ROOT / ".ci" / "lint.txt"])
+    run(programs / "ruff", "check")
+    run(programs / "ruff", "format", "--check")
+    run(programs / "mypy", "--strict")
+    run(programs / "lint-imports")
+
+
+def bench(name="bundles", *arguments):
+    # A real install has compiled bytecode and no editable hook, as users have it.
+    peers = [ROOT / "benchmarks" / "requirements.txt"]
+    programs = environment("bench", EXTRAS, peers, editable=False)
+    run(programs / "python", ROOT / "benchmarks" / f"{name}.py", *arguments, cwd=None)
+
+
+JOBS = {"demo": demo, "test": test, "test-base": test_base, "lint": lint, "bench": bench}
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("bundlefmt needs Python 3.11 or later")
+    if not sys.argv[1:] or sys.argv[1] not in JOBS:
+        sys.exit(__doc__)
+    JOBS[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,139 @@
+"""Every credential here is made up, and is put together so that this file holds none."""
+
+import io
+import json
+import struct
+import zipfile
+import zlib
+
+import pytest
+
+import bundlefmt
+from bundlefmt.bundle.zips import Zip, ZipError
+from bundlefmt.bundle.zstd import zstd
+from support import cli, write_tree
+
+MIB = 1 << 20
+BODY = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7" * 4
+TOKEN = "hf_" + BODY[:34]
+SECRETS = [
+    *(prefix + BODY[:34] for prefix in ["hf_", "api_org_", "glpat-", "sk_live_", "xoxb-123456-"]),
+    *(prefix + BODY[:48] for prefix in ["sk-", "sk-proj-", "sk-or-v1-", "sk-ant-api03-", "gsk_"]),
+    *(prefix + BODY[:82] for prefix in ["github_pat_", "xai-", "pplx-", "nvapi-", "pypi-AgE"]),
+    *(prefix + BODY[:36] for prefix in ["ghp_", "ghs_", "npm_", "r8_"]),
+    "AKIA" + BODY[:16].upper(),
+    "AIza" + BODY[:35],
+    "AGE-SECRET-KEY-1" + BODY[:58].upper(),
+    "Authorization: Bearer " + BODY[:30],
+    *(f"-----BEGIN {kind}PRIVATE KEY-----\n{BODY}" for kind in ["", "RSA ", "OPENSSH "]),
+    "model=m,api_key=" + "opensesame",
+    "https://host.example/v1?api-key=" + BODY[:12],
+    '"api_key": "' + BODY[:9] + '"',
+    "OPENAI_API_KEY=" + BODY[:20],
+    "aws_secret_access_key = " + BODY[:40],
+    "client_secret: '" + BODY[:20] + "'",
+]
+HARMLESS = [
+    "task-oriented-dialogue-system-evaluation-suite",
+    "risk-" + BODY,
+    "sk-learn-style-estimators-and-pipelines",
+    "hf_subset hf_hub_download_with_a_long_name_indeed",
+    "sk-" + "x" * 48,
+    "model=m,api_key=EMPTY,n=1",
+    '"api_key": null, "access_token": "", "answer_key": "ABCDABCDABCD", "eos_token": "endoftext"',
+    '"api_key": "YOUR_API_KEY", "api_key": "your-key-here", "api_key": "********"',
+    "OpenAI(api_key=api_key), api_key=os.environ['KEY'], api_key = settings.value",
+    "api_key=load_v2_credentials()",
+    "if line == '-----BEGIN PRIVATE KEY-----':",
+    "-----BEGIN PUBLIC KEY-----\n" + BODY,
+    "Authorization: Bearer $TOKEN",
+    "ASIAN" + "A" * 30,
+]
+
+
+def pack(tmp_path, files, *options):
+    return cli("pack", write_tree(tmp_path / "source", files), "-o", tmp_path / "b", *options)
+
+
+def places(tmp_path, files):
+    return [finding["subject"] for finding in pack(tmp_path, files, "--json").json["findings"]]
+
+
+@pytest.mark.parametrize("secret", SECRETS)
+def test_found_by_line_and_never_shown(tmp_path, secret):
+    escaped = json.dumps({"log": f"first\n{secret}"})
+    files = {"plain": f"one\ntwo\n{secret}\n", "in.json": escaped, "utf16": secret.encode("utf-16")}
+    assert places(tmp_path, files) == ["in.json:1", "plain:3", "utf16:1"]
+    result = pack(tmp_path, files)
+    assert (result.exit, result.out) == (1, "")
+    assert secret[-9:] not in result.err and "--allow-secret" in result.err
+    assert not (tmp_path / "b").exists()
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_lookalikes_pass(tmp_path, text):
+    assert pack(tmp_path, {"plain": text, "in.json": json.dumps(text)}).exit == 0
+
+
+def test_the_override_is_by_file(tmp_path):
+    files = {"task/samples_a.jsonl": TOKEN, "results.json": TOKEN}
+    assert pack(tmp_path, files, "--allow-secret", "samples_*").exit == 1
+    assert pack(tmp_path, files, "--allow-secret", "task", "--allow-secret", "*.json").exit == 0
+
+
+@pytest.mark.parametrize("before", [-401, -400, -399, -37, -3, -2, 0, 400, MIB - 5])
+def test_across_the_pieces_of_a_large_file(tmp_path, before):
+    text = "\n" * (MIB + before) + TOKEN + "\n" * 1000
+    assert places(tmp_path, {"big": text}) == [f"big:{MIB + before + 1}"]
+
+
+def test_a_word_cut_by_a_piece_is_still_a_word(tmp_path):
+    files = {
+        f"{shift}": " " * (MIB - shift) + "risk-" + BODY + " " * 999 for shift in (2, 402, 802)
+    }
+    assert pack(tmp_path, files).exit == 0
+
+
+def test_of_a_binary_file_only_the_start_is_scanned(tmp_path):
+    files = {"early": "\0" + TOKEN + "\0" * 2 * MIB, "late": "\0" * 2 * MIB + TOKEN}
+    assert places(tmp_path, files) == ["early:1"]
+
+
+def zipped(content, frames=0):
+    """Return a zip of one member: deflated, or as that many zstd frames."""
+    step = len(content) // (frames or 1) + 1
+    stored = b"".join(zstd.compress(content[at : at + step]) for at in range(0, len(content), step))
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_STORED if frames else zipfile.ZIP_DEFLATED) as zip:
+        zip.writestr("samples/1.json", stored if frames else content)
+    data = bytearray(file.getvalue())
+    for at in (8, data.rindex(b"PK\1\2") + 10) if frames else ():
+        struct.pack_into("<H4xIII", data, at, 93, zlib.crc32(content), len(stored), len(content))
+    return bytes(data)
+
+
+@pytest.mark.parametrize("frames", [0, 1, 3])
+def test_inside_an_inspect_log(tmp_path, frames):
+    log = zipped(b"{}\n" * MIB + TOKEN.encode(), frames)
+    assert places(tmp_path, {"run.eval": log}) == [f"run.eval/samples/1.json:{MIB + 1}"]
+
+
+def test_a_zip_that_cannot_be_read_is_not_called_clean(tmp_path):
+    source = write_tree(tmp_path / "source", {"run.eval": zipped(b"{}")[:-10]})
+    notes = bundlefmt.pack(source, tmp_path / "b").notes
+    assert "credential.unscanned" in [note.code for note in notes]
+
+
+@pytest.mark.parametrize("frames", [0, 2])
+def test_a_damaged_zip_gives_its_content_or_our_error(frames):
+    content = b"some words, " * 20
+    good = zipped(content, frames)
+    refused = 0
+    for at in range(len(good)):
+        for mask in (1, 128):
+            try:
+                zip = Zip(io.BytesIO(good[:at] + bytes([good[at] ^ mask]) + good[at + 1 :]))
+                assert all(zip.read(member) == content for member in zip.members)
+            except ZipError:
+                refused += 1
+    assert refused > len(good) / 2
