@@ -50,6 +50,7 @@ def test_version():
         ["pack", "run", "-o", "b", "--threads", "0"],
         ["id", "run.bundle", "--hash", "blake3"],
         ["verify", "absent"],
+        ["verify", "run.bundle", "--threads", "1", "--threads", "2"],
         ["verify", "run.bundle", "--max-size", "lots"],
         ["extract", "run", "copy"],
         ["cat", "run.bundle", "absent"],

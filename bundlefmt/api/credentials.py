@@ -15,7 +15,8 @@ _HINT = (
     "remove it, and replace the credential if it was shared; "
     "for text that only looks like one, use --allow-secret GLOB"
 )
-_ZIPS = (".eval", ".zip")
+_ZIPS = (".eval", ".zip", ".EVAL", ".ZIP")
+_BATCH = 256 << 10
 _UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _MOST_PLACES = 100  # In one file. That is enough to refuse it.
 
@@ -31,21 +32,32 @@ class Scan:
         self.notes: list[Note] = []
 
     def __call__(self, items: Iterator[Item], locations: Mapping[str, str]) -> Iterator[Item]:
-        findings: list[Finding] = []
-        for path, content in items:
-            if self._allow and self._allow.matches(path):
-                yield path, content
-                continue
-            places: Places = {}
-            if isinstance(content, Large):
-                yield path, Large(content.size, _watched(content.pieces, places))
+        found: dict[str, Places] = {}
+        batch: dict[str, bytes] = {}
+        size = 0
+        allowed = set(filter(self._allow.matches, locations)) if self._allow else set()
+        for item in items:
+            path, content = item
+            if path in allowed:
+                yield item
+            elif isinstance(content, Large):
+                found[path] = {}
+                yield path, Large(content.size, _watched(content.pieces, found[path]))
             else:
-                places.update(find(text := _narrow(content, content), 0, len(text)))
-                yield path, content
-            if path.lower().endswith(_ZIPS) and (inside := self._scan_zip(path, locations[path])):
+                yield item
+                batch[path] = _narrow(content, content)
+                size += len(content)
+                if size > _BATCH:
+                    found |= _scan_small(batch)
+                    batch, size = {}, 0
+        found |= _scan_small(batch)
+        findings: list[Finding] = []
+        for path, location in locations.items():
+            zipped = path.endswith(_ZIPS) and path not in allowed
+            if zipped and (inside := self._scan_zip(path, location)):
                 findings += inside
-            elif places:
-                findings += _findings(path, places, partial(pieces_of, path, locations[path]))
+            elif found.get(path):
+                findings += _findings(path, found[path], partial(pieces_of, path, location))
         if findings:
             raise CheckError(*findings)
 
@@ -79,6 +91,14 @@ class Scan:
             message = f"was not fully scanned for credentials: {cause}"
             self.notes.append(Note("credential.unscanned", path, message))
         return findings
+
+
+def _scan_small(texts: dict[str, bytes]) -> dict[str, Places]:
+    """Scan small files as one text, and one by one only if that finds something."""
+    joined = b"\n".join(texts.values())
+    if not any(find(joined, 0, len(joined))):
+        return {}
+    return {path: dict(find(text, 0, len(text))) for path, text in texts.items()}
 
 
 def _drain(pieces: Iterable[bytes]) -> None:

@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
-
 import bundlefmt
 from bundlefmt_cli import options, output
+from bundlefmt_cli.parser import Argument, Option
 
 
 def pack(
@@ -29,7 +28,6 @@ def pack(
 
     The same files give the same ID anywhere. A tree that holds a credential is refused.
 
-    \b
     Examples:
       bundlefmt pack results/ -o run.bundle
       bundlefmt pack results/ -o run.bundle --force --exclude '*.log'
@@ -73,7 +71,6 @@ def identify(
 
     A bundle's ID comes from its manifest; `verify` checks the content against it.
 
-    \b
     Examples:
       bundlefmt id results/
       bundlefmt id run.bundle

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Any
 
-from typer import Argument
-
 import bundlefmt
 from bundlefmt import Report
 from bundlefmt_cli import options, output
+from bundlefmt_cli.parser import Argument
 
 
 def verify(
@@ -29,7 +28,6 @@ def verify(
 
     Anyone can make a bundle that is whole. Only --id or --trust shows that it is the one you mean.
 
-    \b
     Examples:
       bundlefmt verify run.bundle
       bundlefmt verify run.bundle --trust trust.toml
@@ -92,7 +90,6 @@ def extract(
 
     The folder appears only when every check has held. Nothing is ever overwritten.
 
-    \b
     Examples:
       bundlefmt extract run.bundle run/
       bundlefmt extract run.bundle run/ --trust trust.toml

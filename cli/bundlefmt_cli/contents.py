@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
-
 import bundlefmt
 from bundlefmt_cli import options, output
+from bundlefmt_cli.parser import Argument, Option
 
 
 def ls(
@@ -21,7 +20,6 @@ def ls(
 ) -> int:
     """List the files of a bundle or folder.
 
-    \b
     Examples:
       bundlefmt ls run.bundle
       bundlefmt ls -l run.bundle
@@ -61,7 +59,6 @@ def cat(
     A file over 1 MiB is printed as it is read, and damage may show only at its end: check the
     exit status. On a terminal, control characters are printed as escapes.
 
-    \b
     Examples:
       bundlefmt cat run.bundle results.json
       bundlefmt cat run.bundle samples.jsonl | head -n 1
@@ -93,7 +90,6 @@ def diff(
 ) -> int:
     """Name the files that were added, removed or changed from A to B. Exit 0 if none was.
 
-    \b
     Examples:
       bundlefmt diff run.bundle results/
       bundlefmt diff old.bundle new.bundle --json

@@ -1,7 +1,6 @@
 """Find the command, run it, and turn what it raises into a message and an exit status.
 
-A command is a function that typer can read and that returns its exit status, or a `typer.Typer`
-of such functions. Only the module of the command that was asked for is loaded.
+Only the module of the command that was asked for is loaded.
 """
 
 import os
@@ -12,7 +11,7 @@ from importlib import import_module
 from typing import NoReturn
 
 import bundlefmt
-from bundlefmt_cli import output
+from bundlefmt_cli import output, parser
 
 # For each heading of the help: the command, where it lives, and what it does.
 COMMANDS = {
@@ -94,43 +93,17 @@ def _dispatch(arguments: list[str]) -> int:
         return 0 if name else 2
     homes = {key: home for group in COMMANDS.values() for key, (home, _) in group.items()}
     if name not in homes:
-        from difflib import get_close_matches
-
-        near = get_close_matches(name, homes, n=1)
-        hint = f"did you mean `bundlefmt {near[0]}`?" if near else "`bundlefmt --help` lists them"
-        raise bundlefmt.UsageError(f"there is no command {name!r}", hint)
-    return _invoke(name, homes[name], arguments[1:])
-
-
-def _invoke(name: str, home: str, arguments: list[str]) -> int:
-    import typer
-
-    module, attribute = home.split(":")
-    app = getattr(import_module(f"bundlefmt_cli.{module}"), attribute)
-    if not isinstance(app, typer.Typer):
-        function, app = app, typer.Typer(add_completion=False, rich_markup_mode=None)
-        app.command(name)(function)
-    try:
-        status = typer.main.get_command(app).main(
-            arguments,
-            prog_name=f"bundlefmt {name}",
-            standalone_mode=False,
-            help_option_names=["--help", "-h"],
-        )
-    except typer.Abort:
-        return 130
-    except Exception as error:
-        # The class of typer's usage errors has no public name that holds across its releases.
-        if not hasattr(error, "format_message"):
-            raise
-        command = getattr(getattr(error, "ctx", None), "command_path", f"bundlefmt {name}")
-        raise bundlefmt.UsageError(error.format_message(), f"see `{command} --help`") from None
-    return int(status)
+        raise parser.unknown(name, list(homes), "bundlefmt")
+    sys.modules["typer"] = parser  # TRANSITION
+    module, attribute = homes[name].split(":")
+    command = getattr(import_module(f"bundlefmt_cli.{module}"), attribute)
+    del sys.modules["typer"]  # TRANSITION
+    return parser.invoke(command, f"bundlefmt {name}", arguments[1:])
 
 
 def _help() -> str:
     parts = [
-        "Usage: bundlefmt COMMAND [ARGUMENTS]",
+        "usage: bundlefmt COMMAND [ARGUMENTS]",
         "Seal the evidence of an evaluation run in one file; verify and replay it offline.",
     ]
     for heading, group in COMMANDS.items():

@@ -3,10 +3,8 @@
 import re
 from typing import Annotated
 
-import typer
-from typer import Argument, Option
-
 from bundlefmt import Limits, UsageError
+from bundlefmt_cli.parser import Argument, Group, Option
 
 Path = Annotated[str, Argument(metavar="PATH", help="A bundle or folder.")]
 File = Annotated[str, Argument(metavar="FILE", help="A bundle.")]
@@ -67,6 +65,4 @@ def _bytes(size: str) -> int:
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
-def group(summary: str) -> typer.Typer:
-    """Return an empty group of subcommands, with the same plain help as every other command."""
-    return typer.Typer(help=summary, add_completion=False, rich_markup_mode=None)
+group = Group  # TRANSITION

@@ -7,7 +7,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
 from bundlefmt import CheckError, Error, Finding, Note, Report, Status, UsageError, printable
@@ -19,7 +19,9 @@ EXIT = {Status.PASSED: 0, Status.FAILED: 1, Status.NOT_CHECKED: 3}
 LABEL = {Status.PASSED: "ok", Status.FAILED: "FAILED", Status.NOT_CHECKED: "not checked"}
 
 _ALIKE = 20  # How many findings with one code are printed; --json has them all.
-_QUIET_SECONDS = 0.3  # A job shorter than this shows no progress bar, and never loads one.
+_QUIET_SECONDS = 0.3  # A job shorter than this shows no progress bar.
+_REDRAW_SECONDS = 0.1
+_BAR = 30
 
 
 class Unwritable(Exception):
@@ -180,32 +182,18 @@ def progress(label: str) -> Iterator[Callable[[int, int], None] | None]:
         yield None
         return
     due = time.monotonic() + _QUIET_SECONDS
-    draw: Callable[[int, int], None] | None = None
+    drawn = ""
 
-    def advance(done: int, total: int) -> None:
-        nonlocal draw
-        if draw is None and time.monotonic() >= due:
-            draw = stack.enter_context(_bar(label))
-        if draw:
-            draw(done, total)
+    def draw(done: int, total: int) -> None:
+        nonlocal due, drawn
+        if time.monotonic() >= due:
+            due = time.monotonic() + _REDRAW_SECONDS
+            share = min(done / total, 1) if total else 0
+            drawn = f"{label} [{'#' * round(share * _BAR):-<{_BAR}}] {share:4.0%}"
+            print(drawn, end="\r", file=sys.stderr, flush=True)
 
-    with ExitStack() as stack:
-        yield advance
-
-
-@contextmanager
-def _bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    from rich import progress as rich
-    from rich.console import Console
-
-    with rich.Progress(
-        rich.TextColumn("{task.description}", markup=False),
-        rich.BarColumn(),
-        rich.TaskProgressColumn(),
-        rich.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    ) as bar:
-        task = bar.add_task(printable(label))
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    try:
+        yield draw
+    finally:
+        if drawn:
+            print(" " * len(drawn), end="\r", file=sys.stderr, flush=True)

@@ -1,0 +1,50 @@
+"""The spec and the docs say what the code does."""
+
+import ast
+import re
+
+import pytest
+
+import needs
+
+SOURCES = sorted((needs.ROOT / "bundlefmt").rglob("*.py"))
+PAGES = sorted(
+    page
+    for glob in ("*.md", "docs/**/*.md", "spec/*.md", "vectors/*.md")
+    for page in needs.ROOT.glob(glob)
+)
+CODE = r"[a-z]+\.[a-z0-9-]+"
+MAKERS = {"passed", "failed", "not_checked", "Finding", "Note", "Damage", "one_note", "_fault"}
+
+
+def codes_in_spec():
+    rows = rf"^\| ((?:`{CODE}`(?:, )?)+) \| (?:passed|failed|not checked|note)"
+    spec = "\n".join(page.read_text("utf-8") for page in (needs.ROOT / "spec").glob("*.md"))
+    return set(re.findall(CODE, " ".join(re.findall(rows, spec, re.MULTILINE))))
+
+
+def test_the_spec_lists_every_code_and_no_other():
+    nodes = [node for file in SOURCES for node in ast.walk(ast.parse(file.read_text("utf-8")))]
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    made = {
+        str(call.args[0].value)
+        for call in nodes
+        if isinstance(call, ast.Call) and call.args and isinstance(call.args[0], ast.Constant)
+        if ast.unparse(call.func).rpartition(".")[2] in MAKERS
+    }
+    assert {code for code in made if re.fullmatch(CODE, code)} - codes_in_spec() == set()
+    assert codes_in_spec() - texts == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(needs.ROOT)))
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_library_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (needs.ROOT / "docs" / "library.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert (tmp_path / "again.bundle").read_bytes() == (tmp_path / "run.bundle").read_bytes()
