@@ -1,0 +1,68 @@
+"""The warning that `pack` gives when a results file comes without its samples.
+
+It runs on every pack, so it goes by names first, and loads a parser only when one matches.
+"""
+
+import io
+import re
+from collections.abc import Callable, Sequence
+
+from bundlefmt.findings import Note, counted
+
+# Both harnesses put the time of the run into a file's name.
+_LIKELY = re.compile(r"(?:^|/)results[^/]*\.json$|\d{4}-\d\d-\d\dT\d\d[^/]*\.json$")
+_MOST_READ = 200  # Files. The warning is a courtesy, and must not slow the packing of an archive.
+
+
+def missing_samples(paths: Sequence[str], read: Callable[[str], bytes]) -> list[Note]:
+    """Return a note for each harness log among `paths` that `replay` would have no samples for."""
+    likely = [
+        path
+        for path in paths
+        if path.endswith((".json", ".eval")) and (path[-1] == "l" or _LIKELY.search(path))
+    ]
+    present = frozenset(paths) if likely else frozenset()
+    notes = []
+    for path in likely[:_MOST_READ]:
+        try:
+            lack = _zip_lack(read(path)) if path[-1] == "l" else _lack(path, read(path), present)
+        except ValueError:  # Packing takes any bytes; it is for `replay` to judge them.
+            continue
+        if lack:
+            notes.append(Note("pack.no-samples", path, lack))
+    return notes
+
+
+_NO_INSPECT_SAMPLES = (
+    "holds no samples, so its scores cannot be replayed; run Inspect without --no-log-samples"
+)
+
+
+def _zip_lack(data: bytes) -> str:
+    from bundlefmt.bundle.zips import Zip
+
+    names = [member.filename for member in Zip(io.BytesIO(data)).members]
+    bare = "header.json" in names and not any(name.startswith("samples/") for name in names)
+    return _NO_INSPECT_SAMPLES if bare else ""
+
+
+def _lack(path: str, data: bytes, present: frozenset[str]) -> str:
+    if re.search(rb'"samples":\s*\[\s*\{\s*"id"', data):  # Spares parsing a large Inspect log.
+        return ""
+    from bundlefmt.replaying.lmeval import files
+    from bundlefmt.text import jsons
+
+    log = jsons.loads(data)
+    if isinstance(log, dict) and "eval" in log and "status" in log:
+        return _NO_INSPECT_SAMPLES if log.get("results") and not log.get("samples") else ""
+    if not files.is_results(log):
+        return ""
+    tasks = files.tasks(log)
+    lacking = [task for task in tasks if not files.samples_of(path, task, tasks, present)]
+    if not lacking:
+        return ""
+    names = ", ".join(lacking[:3]) + (", ..." if len(lacking) > 3 else "")
+    return (
+        f"comes without the samples of {counted(len(lacking), 'task')} ({names}), so those "
+        "scores cannot be replayed; run lm-eval with --log_samples"
+    )

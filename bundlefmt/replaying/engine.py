@@ -1,0 +1,153 @@
+"""Run the readers, and hold their claims against what the auditor asked for."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+
+from bundlefmt.errors import CheckError
+from bundlefmt.findings import Finding, Note, Status, failed, not_checked, passed
+from bundlefmt.replaying import datasets
+from bundlefmt.replaying.job import Job, Reader
+from bundlefmt.replaying.model import Claim, Level, Mismatch, Reason, ReplayReport
+from bundlefmt.replaying.verdict import some
+
+_HOLDS = {
+    Level.RECOMPUTED: "follows from the per-sample scores",
+    Level.RESCORED: "follows from the retained responses",
+    Level.RERUN: "came out the same from the recorded exchanges",
+}
+_NOTHING = (
+    "replay reads lm-eval's results and samples, Inspect's logs, and claims.json for any other "
+    "harness"
+)
+
+
+@dataclass
+class Evidence:
+    """All that the readers gave."""
+
+    claims: list[Claim] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+
+
+def gather(job: Job, readers: Iterable[Reader]) -> Evidence:
+    found = Evidence()
+    with job.watch:
+        for reader in readers:
+            try:
+                for item in reader(job):
+                    if isinstance(item, Claim):
+                        found.claims.append(item)
+                    elif isinstance(item, Finding):
+                        found.findings.append(item)
+                    else:
+                        found.notes.append(item)
+            except CheckError as error:
+                found.findings.extend(error.findings)
+    return found
+
+
+def judge(
+    found: Evidence, subject: str, globs: Sequence[str], required: Level, pins: Sequence[str]
+) -> ReplayReport:
+    """Return the report. A failure counts even if its claim was not selected."""
+    chosen = [not globs or any(_matches(claim, glob) for glob in globs) for claim in found.claims]
+    selected = [claim for claim, wanted in zip(found.claims, chosen, strict=True) if wanted]
+    claims = [
+        _held_to(claim, required)
+        for claim, wanted in zip(found.claims, chosen, strict=True)
+        if wanted or claim.status is Status.FAILED
+    ]
+    # A log that could not be read might hold any claim, but cannot spoil those picked by name.
+    findings = [
+        replace(each, required=False) if globs and each.code.startswith("log.") else each
+        for each in found.findings
+        if each.status is Status.NOT_CHECKED
+    ]
+    findings += [each for each in found.findings if each.status is not Status.NOT_CHECKED]
+    findings += _claim_findings(claims, required)
+    findings += map(_sample_finding, _distinct_mismatches(claims))
+    for glob in globs:
+        if not any(_matches(claim, glob) for claim in selected):
+            hint = f"claims are named like {some(c.name for c in found.claims)}"
+            message = "matches no claim"
+            findings.append(not_checked("claim.none", glob, message, hint if found.claims else ""))
+    if not any(finding.required for finding in findings):
+        findings.append(not_checked("claim.none", subject, "holds nothing to replay", _NOTHING))
+    sampled = [claim for claim in selected if claim.coverage.logged or not claim.stderr]
+    dataset = datasets.combined(claim.dataset for claim in sampled)
+    if pins:
+        findings += _pinned(sampled, dataset, pins, subject)
+    return ReplayReport(
+        tuple(findings),
+        notes=tuple(found.notes),
+        claims=tuple(claims),
+        required=required,
+        dataset=dataset,
+    )
+
+
+def _matches(claim: Claim, glob: str) -> bool:
+    """A glob may name the task, the metric or both, with or without the filter or reducer."""
+    metrics = {claim.metric, claim.metric.partition(",")[0]}
+    metrics |= {metric.rpartition("/")[2] for metric in metrics}
+    names = {claim.task, *metrics, *(f"{claim.task}/{metric}" for metric in metrics)}
+    return glob in names or any(fnmatchcase(name, glob) for name in names)
+
+
+def _held_to(claim: Claim, required: Level) -> Claim:
+    if claim.status is not Status.PASSED or claim.level.reaches(required):
+        return claim
+    code, why, _ = claim.reason or Reason("claim.level", f"{required} is required")
+    hint = f"--require {claim.level} accepts that" if claim.level is not Level.NONE else ""
+    reason = Reason(code, f"is only {claim.level}: {why}", hint)
+    return replace(claim, status=Status.NOT_CHECKED, reason=reason)
+
+
+def _claim_findings(claims: Sequence[Claim], required: Level) -> Iterator[Finding]:
+    only_stderrs = all(claim.stderr for claim in claims)
+    uses = Counter(claim.name for claim in claims)
+    said = {(claim.source, claim.task, claim.reason) for claim in claims if not claim.stderr}
+    for claim in claims:
+        if claim.stderr and claim.reason and (claim.source, claim.task, claim.reason) in said:
+            continue
+        subject = claim.name if uses[claim.name] == 1 else f"{claim.name} in {claim.source}"
+        if claim.status is Status.PASSED:
+            reason = Reason("claim.holds", f"{claim.reported!r} {_HOLDS[claim.level]}")
+        else:
+            reason = claim.reason or Reason("claim.level", f"does not reach {required}")
+        counts = only_stderrs or not claim.stderr or claim.status is Status.FAILED
+        yield Finding(reason.code, claim.status, subject, reason.message, reason.hint, counts)
+
+
+def _distinct_mismatches(claims: Iterable[Claim]) -> Iterable[Mismatch]:
+    # Claims share them: a group has those of its members, and each reducer those of its scorer.
+    every = (each for claim in claims for each in claim.mismatches)
+    return {(each.file, each.line, each.sample, each.field): each for each in every}.values()
+
+
+def _sample_finding(each: Mismatch) -> Finding:
+    subject = f"{each.file}:{each.line}" if each.line else each.file
+    message = f"{each.sample}: {each.field} is logged as {each.logged!r}, not {each.replayed!r}"
+    if each.certain:
+        return failed("sample.differs", subject, message)
+    return not_checked("sample.unsure", subject, message, required=False)
+
+
+def _pinned(
+    claims: Sequence[Claim], whole: str | None, pins: Sequence[str], subject: str
+) -> Iterator[Finding]:
+    if whole in pins:
+        yield passed("dataset.pinned", subject, "has the questions and targets that were demanded")
+        return
+    hint = "give the digest of all selected claims, or one --dataset for each task"
+    for task, digest in dict.fromkeys((claim.task, claim.dataset) for claim in claims):
+        if digest is None:
+            yield not_checked("dataset.unknown", task, "has no questions and targets to compare")
+        elif digest in pins:
+            yield passed("dataset.pinned", task, "has the questions and targets that were demanded")
+        else:
+            message = f"has other questions or targets than were demanded: {digest}"
+            yield failed("dataset.differs", task, message, hint)

@@ -1,0 +1,1 @@
+"""Recording model calls and serving them again (spec/replay.md, section 7)."""

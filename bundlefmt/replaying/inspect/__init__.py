@@ -1,0 +1,1 @@
+"""The logs of Inspect (spec/replay.md, section 5)."""

@@ -1,0 +1,1 @@
+"""The logs of lm-evaluation-harness (spec/replay.md, section 4)."""

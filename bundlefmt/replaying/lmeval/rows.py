@@ -1,0 +1,123 @@
+"""The rows of a samples file, in the layout of any release, and the hashes that they carry."""
+
+import json
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from typing import IO, Any
+
+import msgspec
+
+from bundlefmt.text import jsons
+from bundlefmt.text.decode import TextError, encoding_of
+
+
+class _Request(msgspec.Struct, gc=False):
+    arg_0: Any = None
+    arg_1: Any = None
+
+
+class _Prompt(msgspec.Struct, gc=False):
+    """A request to generate text, whose options nothing here needs."""
+
+    arg_0: Any = None
+
+
+class Row(msgspec.Struct, gc=False):
+    """A subclass made for each task adds `score0`, `score1` and so on for its metrics."""
+
+    doc_id: int | str
+    doc: msgspec.Raw = msgspec.Raw(b"null")
+    target: Any = None
+    arguments: Any = None
+    resps: Any = None
+    filtered_resps: Any = None
+    filter: str | None = None
+    doc_hash: str | None = None
+    prompt_hash: str | None = None
+    target_hash: str | None = None
+
+
+def read(stream: IO[bytes], metrics: Sequence[str], generated: bool) -> Iterator[tuple[int, Row]]:
+    """Yield each row with its line, which is 0 in the one big array of 0.4.2."""
+    names = {f"score{index}": metric for index, metric in enumerate(metrics)}
+    request = _Prompt if generated else _Request
+    arguments: Any = dict[str, request] | list[list[Any]] | None  # type: ignore[valid-type]
+    kind: Any = msgspec.defstruct(
+        "Row",
+        [("arguments", arguments, None), *((name, Any, None) for name in names)],
+        bases=(Row,),
+        rename=names,
+        gc=False,
+    )
+    source = jsons.buffered(stream)
+    head = source.peek(64)[:64]
+    if head.decode(encoding_of(head), "ignore").lstrip().startswith("["):
+        data = source.read(jsons.MAX_RECORD + 1)
+        if len(data) > jsons.MAX_RECORD:
+            raise jsons.TooLarge
+        for value in jsons.loads(data):
+            yield 0, _convert(value, kind, 0)
+        return
+    decode = msgspec.json.Decoder(kind).decode
+    for number, line in jsons.lines(source):
+        try:
+            if not line.isascii():
+                line.decode()
+            row = decode(line)
+        except (ValueError, RecursionError):
+            row = _convert(jsons.loads(line, number), kind, number)
+        yield number, row
+
+
+def _convert(value: Any, kind: type[Row], line: int) -> Row:
+    if not isinstance(value, dict):
+        raise TextError("is not a JSON object", line)
+    return jsons.convert(value | {"doc": msgspec.Raw(json.dumps(value.get("doc")))}, kind, line)
+
+
+def requests(row: Row) -> list[Sequence[Any]]:
+    """Return each request's context and continuation, in order."""
+    arguments = row.arguments
+    if not isinstance(arguments, dict):
+        return arguments or []
+    # By number, since a tool that sorts keys puts 10 before 2.
+    ordered = (arguments.get(f"gen_args_{index}") for index in range(len(arguments)))
+    return [msgspec.structs.astuple(request) for request in ordered if request]
+
+
+def text_hash(value: Any) -> str:
+    try:
+        return sha256(value.encode()).hexdigest()
+    except (AttributeError, UnicodeError):
+        return sha256(str(value).encode(errors="surrogatepass")).hexdigest()
+
+
+def prompt_hash(row: Row) -> str:
+    arguments = row.arguments
+    if isinstance(arguments, dict):
+        first = arguments.get("gen_args_0")
+        prompt = first.arg_0 if first else None
+    else:
+        prompt = arguments[0][0] if arguments and arguments[0] else None
+    # For a chat API the messages are one JSON text, inside a list.
+    return text_hash(prompt[0] if isinstance(prompt, list) and len(prompt) == 1 else prompt)
+
+
+def doc_hash(row: Row) -> str:
+    """Return the hash of the document as `json.dumps` writes it with an indent of 2."""
+    try:
+        # Indenting the logged bytes gives that at many times the speed, unless a tool respelt them.
+        quick = sha256(msgspec.json.format(row.doc, indent=2)).hexdigest()
+        if quick == row.doc_hash:
+            return quick
+    except (ValueError, RecursionError):
+        pass
+    try:
+        return text_hash(json.dumps(jsons.loads(bytes(row.doc)), indent=2, ensure_ascii=False))
+    except RecursionError:
+        raise TextError("is nested too deeply") from None
+
+
+def printed(value: Any) -> Any:
+    """Return a response as releases from 0.4.3 on log it, with text at every leaf."""
+    return [printed(each) for each in value] if isinstance(value, list) else str(value)

@@ -1,0 +1,204 @@
+"""Each sample's scores, derived from its responses as the task's logged settings say."""
+
+import math
+import re
+import string
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from bundlefmt.replaying.lmeval import equivalents, filters, targets
+from bundlefmt.replaying.lmeval.releases import Rules
+from bundlefmt.replaying.watch import Unsure
+from bundlefmt.text import jsons
+
+Requests = Sequence[Sequence[Any]]
+"""For each request its context and, unless text is generated, its continuation."""
+
+_NOT_OPTIONS = ("metric", "aggregation", "higher_is_better", "hf_evaluate")
+_LITERAL = re.compile(r"(?:[^\\.^$*+?{}\[\]|()]|\\[^\w])+")
+_FILTERS = filters.FILTERS | equivalents.BBH_FILTERS
+_MOST_REMEMBERED = 4096
+
+
+class ExactMatch:
+    """Tells whether two texts are equal once the same things are deleted from both."""
+
+    def __init__(
+        self,
+        regexes_to_ignore: Sequence[str] | None = None,
+        ignore_case: bool = False,
+        ignore_punctuation: bool = False,
+        ignore_numbers: bool = False,
+    ) -> None:
+        # Most of these patterns are plain text, which is deleted faster without `re`.
+        self._ignored = [
+            re.sub(r"(?s)\\(.)", r"\1", each) if _LITERAL.fullmatch(each) else re.compile(each)
+            for each in regexes_to_ignore or ()
+        ]
+        self._lower = ignore_case
+        deleted = string.punctuation * bool(ignore_punctuation) + string.digits * bool(
+            ignore_numbers
+        )
+        self._deleted = str.maketrans("", "", deleted)
+        self._short: dict[str, str] = {}  # Extracted answers are few, and recur.
+
+    def __call__(self, answer: str, target: str) -> bool:
+        return self._clean(answer) == self._clean(target)
+
+    def _clean(self, whole: str) -> str:
+        if (known := self._short.get(whole)) is not None:
+            return known
+        text = whole
+        for each in self._ignored:
+            text = text.replace(each, "") if isinstance(each, str) else each.sub("", text)
+        if self._lower:
+            text = text.lower()
+        if self._deleted:
+            text = text.translate(self._deleted)
+        text = text.rstrip("\0")  # The harness compares NumPy strings, which end at padding.
+        if len(whole) < 32 and len(self._short) < _MOST_REMEMBERED:
+            self._short[whole] = text
+        return text
+
+
+class Rule:
+    """Scores the rows of one task under one filter. Nothing is compiled before the first call."""
+
+    def __init__(
+        self, config: dict[str, Any], steps: Any, rules: Rules, *, chat: bool, textual: bool
+    ) -> None:
+        self._config = config
+        self._settings = steps
+        self._rules = rules
+        self._chat = chat
+        self._textual = textual
+        self._steps: list[filters.Step] = []
+        self._score: Callable[..., dict[str, Any]] | None = None
+
+    def __call__(
+        self, responses: Sequence[Any], target: Any, requests: Requests, doc: bytes
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Return the filtered responses, and those scores that there is a rule for."""
+        score = self._score or self._prepare()
+        answers = []
+        for value in responses:
+            for step in self._steps:
+                value = step(value, doc)
+            answers.append(value)
+        return answers, score(answers, target, requests, doc)
+
+    def _prepare(self) -> Callable[..., dict[str, Any]]:
+        config = self._config
+        self._steps = [filters.build(step, self._rules, _FILTERS) for step in self._settings]
+        self._metrics = {
+            str(entry["metric"]): {k: v for k, v in entry.items() if k not in _NOT_OPTIONS}
+            for entry in config.get("metric_list") or ()
+        }
+        self._target = partial(
+            targets.typed, indexed=config.get("doc_to_choice") is not None, textual=self._textual
+        )
+        self._setting = config["doc_to_target"]
+        self._several: bool | None = None
+        kind = config.get("output_type", "generate_until")
+        if source := config.get("process_results"):
+            self._score = partial(_custom, equivalents.process_results(source))
+        elif kind == "generate_until":
+            self._equal = ExactMatch(**self._metrics.get("exact_match", {}))
+            self._choices = config.get("doc_to_choice")
+            self._score = self._generated
+        elif kind == "multiple_choice":
+            self._score = self._chosen
+        else:
+            self._score = {"loglikelihood": _likelihood, "loglikelihood_rolling": _rolling}[kind]
+        return self._score
+
+    def _generated(self, answers: Any, target: Any, _: Requests, doc: bytes) -> dict[str, Any]:
+        answer = answers[0]
+        if not isinstance(answer, str):
+            raise Unsure("its filters leave something other than one text to score")
+        if self._choices is not None:
+            choices = targets.looked_up(self._choices, doc, "list of choices")
+            target = choices[self._target(target, self._setting, doc)]
+        elif self._several is not False:
+            # The harness goes by the first document in deciding whether targets are lists.
+            golds = self._target(target, self._setting, doc)
+            self._several = self._several or isinstance(golds, list)
+            if self._several:
+                return {"exact_match": float(any(self._equal(answer, str(g)) for g in golds))}
+        return {"exact_match": float(self._equal(answer, str(target)))}
+
+    def _chosen(self, answers: Any, target: Any, requests: Requests, doc: bytes) -> dict[str, Any]:
+        if len(answers) != len(requests):
+            raise ValueError("it has not one response for each request")
+        likelihoods = [float(answer[0]) for answer in answers]
+        # Mutual information asks for each choice a second time, with no context.
+        count = len(answers) // 2 if "acc_mutual_info" in self._metrics else len(answers)
+        likelihoods, priors = likelihoods[:count], likelihoods[count:]
+        choices: list[str] = []
+        if requests[0][0] != requests[count - 1][0]:
+            gold = self._gold_context(doc)
+        else:
+            choices = self._undelimited([request[1] for request in requests[:count]])
+            gold = self._target(target, self._setting, doc)
+            if isinstance(gold, str):
+                gold = choices.index(gold) if gold in choices else -100
+        golds = [each if each < count else -100 for each in gold] if isinstance(gold, list) else []
+        if not isinstance(gold, list):
+            gold = gold if gold < count else -100
+            golds = [gold]
+        best = _argmax(likelihoods)
+        scores: dict[str, Any] = {"acc": float(best in golds), "f1": [gold, best]}
+        scores["mcc"] = scores["f1"]
+        scores["exact_match"] = any(each != -100 and _flag(answers[each][1]) for each in golds)
+        if choices:
+            scores["acc_norm"] = float(_best_per(likelihoods, choices) in golds)
+        if choices and "acc_bytes" in self._metrics:
+            scores["acc_bytes"] = float(_best_per(likelihoods, map(str.encode, choices)) in golds)
+        if priors:
+            gains = [own - prior for own, prior in zip(likelihoods, priors, strict=True)]
+            scores["acc_mutual_info"] = float(_argmax(gains) == gold)
+        return scores
+
+    def _gold_context(self, doc: bytes) -> int:
+        setting = self._config["doc_to_text"]
+        if equivalents.is_source(setting):
+            return equivalents.gold_context(setting, jsons.loads(doc))
+        return int(targets.looked_up(setting, doc, "right answer"))
+
+    def _undelimited(self, continuations: list[str]) -> list[str]:
+        prefix = self._config.get("gen_prefix")
+        if self._chat and not self._rules.chat_delimiter and (not prefix or prefix[-1].isspace()):
+            return continuations
+        delimiter = self._config.get("target_delimiter", " ")
+        return [text.removeprefix(delimiter) for text in continuations]
+
+
+def _custom(
+    equivalent: Callable[[Any, Any], dict[str, Any]] | None, answers: Any, *row: Any
+) -> dict[str, Any]:
+    return equivalent(answers, jsons.loads(row[-1])) if equivalent else {}
+
+
+def _likelihood(answers: Any, *_: Any) -> dict[str, Any]:
+    return {"perplexity": float(answers[0][0]), "acc": int(_flag(answers[0][1]))}
+
+
+def _rolling(answers: Any, target: str, *_: Any) -> dict[str, Any]:
+    return equivalents.rolling(float(answers[0]), target)
+
+
+def _flag(greedy: Any) -> bool:
+    return greedy in (True, "True")
+
+
+def _argmax(values: list[float]) -> int:
+    """Return the first highest, or like NumPy the first NaN."""
+    if math.isnan(sum(values)):
+        return max(range(len(values)), key=lambda at: (values[at] != values[at], values[at]))
+    return values.index(max(values))
+
+
+def _best_per(likelihoods: list[float], choices: Any) -> int:
+    pairs = zip(likelihoods, map(len, choices), strict=True)
+    return _argmax([value / size if size else value * math.inf for value, size in pairs])

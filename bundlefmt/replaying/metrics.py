@@ -1,0 +1,75 @@
+"""The formulas that turn per-sample scores into a reported number. All are pure."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+
+def total(values: Sequence[float]) -> float:
+    try:
+        return math.fsum(values)
+    except (ValueError, OverflowError):  # Infinities, which plain addition carries through.
+        return sum(values)
+
+
+def mean(values: Sequence[float]) -> float:
+    return total(values) / len(values)
+
+
+def variance(values: Sequence[float]) -> float:
+    """Return the sample variance, with n - 1; that of one value is 0."""
+    centre = mean(values)
+    return total([(x - centre) * (x - centre) for x in values]) / max(len(values) - 1, 1)
+
+
+def deviation(values: Sequence[float]) -> float:
+    return math.sqrt(variance(values))
+
+
+def stderr(values: Sequence[float]) -> float:
+    return math.sqrt(variance(values) / len(values))
+
+
+def clustered_stderr(values: Sequence[float], clusters: Sequence[Hashable]) -> float:
+    """Return the cluster-robust standard error of the mean; that of one cluster is 0."""
+    centre = mean(values)
+    residuals: defaultdict[Hashable, list[float]] = defaultdict(list)
+    for value, cluster in zip(values, clusters, strict=True):
+        residuals[cluster].append(value - centre)
+    count = len(residuals)
+    if count < 2:
+        return 0.0
+    squares = total([total(each) ** 2 for each in residuals.values()])
+    return math.sqrt(squares * count / (count - 1)) / len(values)
+
+
+def pass_at(k: int, attempts: Sequence[float]) -> float:
+    """Return the chance that some one of `k` attempts, drawn from these, scores 1."""
+    if len(attempts) < k:
+        return math.nan
+    wrong = sum(not score >= 1 for score in attempts)
+    return 1 - math.comb(wrong, k) / math.comb(len(attempts), k)
+
+
+def pass_all(k: int, attempts: Sequence[float]) -> float:
+    """Return the chance that all of `k` attempts, drawn from these, score 1."""
+    if len(attempts) < k:
+        return math.nan
+    return math.comb(sum(score >= 1 for score in attempts), k) / math.comb(len(attempts), k)
+
+
+def binary_f1(pairs: Sequence[Sequence[int]]) -> float:
+    """Return the F1 of class 1, from (gold, predicted) pairs."""
+    hits = sum(gold == predicted == 1 for gold, predicted in pairs)
+    ones = sum((gold == 1) + (predicted == 1) for gold, predicted in pairs)
+    return 2 * hits / ones if ones else 0.0
+
+
+def matthews(pairs: Sequence[Sequence[int]]) -> float:
+    """Return the Matthews correlation for any number of classes, from (gold, predicted) pairs."""
+    n = len(pairs)
+    golds, guesses = Counter(gold for gold, _ in pairs), Counter(guess for _, guess in pairs)
+    hits = sum(gold == guess for gold, guess in pairs)
+    covariance = hits * n - sum(count * guesses[label] for label, count in golds.items())
+    spreads = [n * n - sum(c * c for c in counts.values()) for counts in (golds, guesses)]
+    return covariance / math.sqrt(spreads[0] * spreads[1]) if all(spreads) else 0.0

@@ -1,0 +1,201 @@
+"""A time limit on scoring, since a log brings its own regular expressions.
+
+Python cannot stop a match from another thread. On the main thread of a Unix process a timer
+signal can, at no cost per sample. Anywhere else the scorer runs in a child process that can be
+killed, which is slower and gives the same results.
+"""
+
+import json
+import pickle
+import re
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any, Self
+
+from bundlefmt.replaying.model import Reason
+
+if TYPE_CHECKING:
+    pass
+
+GRACE = 2.0
+"""Seconds that a scorer may run over its allowance."""
+ALLOWANCE = 0.02
+"""Seconds for each sample."""
+
+_TICK = 0.05
+# How a scorer says that a value from a log is not of the shape that it needs.
+_MISFITS = (
+    ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError, re.error,
+)  # fmt: skip
+
+
+class Unsure(Exception):
+    """A scorer cannot say what the harness would have given. The argument says why."""
+
+
+class _Late(BaseException):
+    """Raised into a scorer that has used up its time."""
+
+
+class Scorer:
+    """One function, called for sample after sample. `gap` says why some call gave None."""
+
+    def __init__(self, function: Callable[..., Any], watch: "Watch | None" = None) -> None:
+        self.function = function
+        self.gap: Reason | None = None
+        self.calls = self.credited = 0
+        self.credit = watch.grace if watch else 0.0
+        self._watch = watch
+        self._late = False
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._late:
+            return None
+        self.calls += 1
+        try:
+            if self._watch:
+                return self._watch.call(self, arguments)
+            return self.function(*arguments)
+        except _Late:
+            self._late = True
+            limit = f"{GRACE:g} s and {ALLOWANCE * 1000:g} ms a sample"
+            self.gap = Reason(
+                "claim.slow", f"its regular expressions ran past the limit of {limit}"
+            )
+        except Unsure as error:
+            self.gap = self.gap or Reason("claim.scorer", str(error))
+        except _MISFITS as error:
+            why = f"{type(error).__name__}: {error}"[:200]
+            self.gap = self.gap or Reason("claim.scorer", f"a sample could not be scored ({why})")
+        return None
+
+
+class Watch:
+    """Keeps time, for as long as it is entered, over the scorers that are given it."""
+
+    def __init__(self) -> None:
+        self.grace = GRACE
+        self._running: Scorer | None = None
+        self._stack = ExitStack()
+        self._signals = False
+        self._child: _Child | None = None
+
+    def __enter__(self) -> Self:
+        self._signals = (
+            sys.platform != "win32"
+            and threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGVTALRM) == signal.SIG_DFL
+        )
+        if sys.platform != "win32" and self._signals:
+            # An odd pattern makes `re` warn, and the library never prints.
+            self._stack.enter_context(warnings.catch_warnings(action="ignore"))
+            signal.signal(signal.SIGVTALRM, self._on_signal)
+            self._stack.callback(signal.signal, signal.SIGVTALRM, signal.SIG_DFL)
+            # This timer counts CPU time, so a busy machine does not change a verdict.
+            signal.setitimer(signal.ITIMER_VIRTUAL, _TICK, _TICK)
+            self._stack.callback(signal.setitimer, signal.ITIMER_VIRTUAL, 0)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def call(self, scorer: Scorer, arguments: tuple[Any, ...]) -> Any:
+        if not self._signals and not (self._child and self._child.alive):
+            self._child = _Child(self._overdue)
+            self._stack.callback(self._child.close)
+        self._running = scorer
+        try:
+            if self._child:
+                return self._child.call(scorer.function, arguments)
+            return scorer.function(*arguments)
+        finally:
+            self._running = None
+
+    def _on_signal(self, *_: object) -> None:
+        if self._overdue():
+            raise _Late
+
+    def _overdue(self) -> bool:
+        """Charge one tick to the scorer that is running, and tell whether it has run out."""
+        scorer = self._running
+        if scorer is None:
+            return False
+        earned = (scorer.calls - scorer.credited) * ALLOWANCE
+        scorer.credited = scorer.calls
+        scorer.credit = min(self.grace, scorer.credit + earned) - _TICK
+        if scorer.credit >= 0:
+            return False
+        self._running = None
+        # A log with a thousand bad patterns must not cost a thousand times the grace.
+        self.grace = max(self.grace / 2, 2 * _TICK)
+        return True
+
+
+class _Child:
+    """A process that runs scorers, and a thread that kills it when one is overdue."""
+
+    def __init__(self, overdue: Callable[[], bool]) -> None:
+        from subprocess import PIPE, Popen
+
+        # -P keeps the working folder, which may be an extracted bundle, off the import path.
+        code = f"import sys,json; sys.path[:]=json.loads(sys.argv[1]); import {__name__} as w"
+        path = json.dumps([entry for entry in sys.path if entry])
+        command = [sys.executable, "-P", "-W", "ignore", "-c", f"{code}; w._serve()", path]
+        self._process: Popen[bytes] = Popen(command, stdin=PIPE, stdout=PIPE)
+        self._function: object = None
+        self._closed = threading.Event()
+        if not self._process.stdout or not self._process.stdout.read(1):
+            self.close()
+            raise ChildProcessError(f"{sys.executable} could not be started to run the scorers")
+        threading.Thread(target=self._keep_time, args=(overdue,), daemon=True).start()
+
+    @property
+    def alive(self) -> bool:
+        return not self._closed.is_set()
+
+    def call(self, function: object, arguments: tuple[Any, ...]) -> Any:
+        assert self._process.stdin and self._process.stdout
+        request = pickle.dumps((None if function is self._function else function, arguments))
+        self._function = function
+        try:
+            self._process.stdin.write(request)
+            self._process.stdin.flush()
+            result, error = pickle.load(self._process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self.close()
+            raise _Late from None
+        if error:
+            raise error
+        return result
+
+    def close(self) -> None:
+        self._closed.set()
+        self._process.kill()
+        with suppress(OSError):
+            self._process.__exit__(None, None, None)
+
+    def _keep_time(self, overdue: Callable[[], bool]) -> None:
+        while not self._closed.wait(_TICK):
+            if overdue():
+                self._process.kill()
+                return
+
+
+def _serve() -> None:
+    source, sink = sys.stdin.buffer, sys.stdout.buffer
+    function: Any = None
+    reply = b"!"
+    with suppress(EOFError, KeyboardInterrupt):
+        while True:
+            sink.write(reply)
+            sink.flush()
+            new, arguments = pickle.load(source)
+            function = new or function
+            try:
+                reply = pickle.dumps((function(*arguments), None))
+            except Exception as error:
+                reply = pickle.dumps((None, error))

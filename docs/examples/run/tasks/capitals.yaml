@@ -1,0 +1,16 @@
+task: capitals
+dataset_path: json
+dataset_kwargs:
+  data_files:
+    test: questions/capitals.jsonl
+test_split: test
+output_type: multiple_choice
+doc_to_text: "The capital of {{country}} is"
+doc_to_choice: cities
+doc_to_target: capital
+metric_list:
+  - metric: acc
+    aggregation: mean
+    higher_is_better: true
+metadata:
+  version: 1.0
