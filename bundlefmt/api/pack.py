@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from bundlefmt.api import opening
-from bundlefmt.api.credentials import Scan
 from bundlefmt.api.missing import missing_samples
 from bundlefmt.bundle import frames
 from bundlefmt.bundle import pack as packing
+from bundlefmt.bundle.credentials import Scan
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.pack import Packed, Settings
 from bundlefmt.bundle.walk import Found, Selection

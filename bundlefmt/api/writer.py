@@ -11,10 +11,10 @@ from itertools import count
 from typing import IO, Self
 
 from bundlefmt.api import opening
-from bundlefmt.api.credentials import Scan
 from bundlefmt.api.pack import log_notes
 from bundlefmt.bundle import frames, paths, walk
 from bundlefmt.bundle import pack as packing
+from bundlefmt.bundle.credentials import Scan
 from bundlefmt.bundle.folder import pieces_of
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.pack import Packed, Settings

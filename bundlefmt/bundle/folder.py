@@ -27,6 +27,13 @@ class Large(NamedTuple):
     pieces: Iterator[bytes]
 
 
+def in_pieces(data: bytes) -> bytes | Large:
+    """Return content that is in memory in the form that `read_file` would give it."""
+    if len(data) <= FRAME:
+        return data
+    return Large(len(data), (data[at : at + FRAME] for at in range(0, len(data), FRAME)))
+
+
 def changed(path: str) -> CheckError:
     hint = "wait until whatever writes it has finished"
     return CheckError(failed("source.changed", path, "changed while it was being read", hint))

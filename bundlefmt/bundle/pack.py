@@ -1,18 +1,21 @@
-"""Sealing files that are on disk into a bundle."""
+"""Sealing files into a bundle."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bundlefmt.bundle import container, portability
+from bundlefmt.bundle import container, paths, portability
 from bundlefmt.bundle.container import Item
+from bundlefmt.bundle.credentials import scan_bytes
 from bundlefmt.bundle.crew import Crew
-from bundlefmt.bundle.folder import read_file, total_size
-from bundlefmt.bundle.limits import Limits
+from bundlefmt.bundle.folder import in_pieces, read_file, total_size
+from bundlefmt.bundle.frames import DEFAULT_LEVEL
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.walk import Found
-from bundlefmt.core.hashes import Hash
-from bundlefmt.files import new_file
+from bundlefmt.core.hashes import SHA256, Hash
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath, new_file
 from bundlefmt.findings import Note, Progress
 
 Screen = Callable[[Iterator[Item], Mapping[str, str]], Iterator[Item]]
@@ -79,3 +82,20 @@ def pack(found: Found, output: str, settings: Settings, screen: Screen | None = 
         *portability.one_note("source.executable", executables, "the executable flag is not kept"),
     ]
     return Packed(id, os.fspath(output), len(listing.paths), sum(listing.sizes), stored, (*notes,))
+
+
+def seal(files: Mapping[str, bytes], output: StrPath, *, force: bool = False) -> str:
+    """Write files that are in memory as a bundle, with the default settings; return its ID.
+
+    Raises `CheckError` for a bad path or a credential.
+    """
+    faults = [*filter(None, map(paths.writer_fault, files))]
+    if faults := faults or [found for path in files for found in scan_bytes(path, files[path])]:
+        raise CheckError(*faults)
+    items = ((path, in_pieces(files[path])) for path in sorted(files))
+    with new_file(output, replace=force) as file, Crew(1, None, None) as crew:
+        name, level, limits = os.fspath(output), DEFAULT_LEVEL, DEFAULT_LIMITS
+        listing = container.write(
+            file, name, items, hash=SHA256, level=level, limits=limits, crew=crew
+        )
+    return listing.id

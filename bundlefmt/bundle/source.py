@@ -5,7 +5,7 @@ import os
 import stat
 import threading
 from collections.abc import Iterator
-from typing import Protocol
+from typing import IO, Protocol
 
 from bundlefmt.files import BINARY, StrPath, naming, os_error
 
@@ -31,18 +31,14 @@ def pieces(source: Source, at: int, length: int, step: int) -> Iterator[bytes]:
         yield source.read(start, min(step, at + length - start))
 
 
-class FileSource:
-    """A regular file, opened once."""
+class StreamSource:
+    """A seekable binary file that is already open. Closing this closes it."""
 
-    def __init__(self, path: StrPath) -> None:
-        self.name = os.fspath(path)
-        self._file = open(path, "rb", 0, opener=lambda name, _: os.open(name, READ_FLAGS))  # noqa: SIM115
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self.name = name
+        self.size = file.seek(0, os.SEEK_END)
+        self._file = file
         self._lock = threading.Lock()
-        status = os.fstat(self._file.fileno())
-        self.size = status.st_size
-        if not stat.S_ISREG(status.st_mode):
-            self.close()
-            raise os_error(errno.ESPIPE, path, "Not a regular file; save the bundle to one first")
 
     def read(self, at: int, length: int) -> bytes:
         data = b""
@@ -55,14 +51,33 @@ class FileSource:
         return data
 
     def _read_some(self, at: int, length: int) -> bytes:
-        if hasattr(os, "pread"):
-            return os.pread(self._file.fileno(), length, at)
         with self._lock:
             self._file.seek(at)
             return self._file.read(length)
 
     def close(self) -> None:
         self._file.close()
+
+
+def open_regular(path: StrPath) -> IO[bytes]:
+    """Open a file for reading, without waiting on it if it is a pipe or a device."""
+    file = open(path, "rb", 0, opener=lambda name, _: os.open(name, READ_FLAGS))  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise os_error(errno.ESPIPE, path, "Not a regular file; save its content to one first")
+    return file
+
+
+class FileSource(StreamSource):
+    """A regular file, opened once. Where the system allows, threads do not wait for each other."""
+
+    def __init__(self, path: StrPath) -> None:
+        super().__init__(os.fspath(path), open_regular(path))
+
+    def _read_some(self, at: int, length: int) -> bytes:
+        if hasattr(os, "pread"):
+            return os.pread(self._file.fileno(), length, at)
+        return super()._read_some(at, length)
 
 
 class Window:

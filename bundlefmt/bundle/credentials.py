@@ -4,8 +4,8 @@ import codecs
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
-from bundlefmt.api.credential_patterns import REACH, SETTING, find
 from bundlefmt.bundle.container import Item
+from bundlefmt.bundle.credential_patterns import REACH, SETTING, find
 from bundlefmt.bundle.folder import Large, pieces_of, read_file
 from bundlefmt.bundle.globs import Globs
 from bundlefmt.errors import CheckError
@@ -91,6 +91,13 @@ class Scan:
             message = f"was not fully scanned for credentials: {cause}"
             self.notes.append(Note("credential.unscanned", path, message))
         return findings
+
+
+def scan_bytes(name: str, data: bytes) -> list[Finding]:
+    """Return a finding for each line of one file that seems to hold a credential."""
+    text = _narrow(data, data)
+    places = dict(find(text, 0, len(text)))
+    return _findings(name, places, lambda: iter([data])) if places else []
 
 
 def _scan_small(texts: dict[str, bytes]) -> dict[str, Places]:

@@ -1,0 +1,224 @@
+"""Tar and zip archives as sources. This is the one place that reads a tar.
+
+An archive is laid out in a private folder, which is then read as any folder is. Every name is
+checked before it is created, and links are created last, so nothing can land outside.
+"""
+
+import io
+import os
+import posixpath
+import stat
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from typing import IO, Any, NamedTuple
+
+from bundlefmt.bundle import paths
+from bundlefmt.bundle.frames import FRAME
+from bundlefmt.bundle.globs import Globs
+from bundlefmt.bundle.limits import Limits, check_entries, check_size
+from bundlefmt.bundle.target import Target, check_names
+from bundlefmt.bundle.zips import Zip, ZipError
+from bundlefmt.bundle.zstd import zstd
+from bundlefmt.errors import CheckError
+from bundlefmt.findings import Finding, failed
+
+_COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
+_UTF8_NAME = 0x800
+_MOST_AT_ONCE = 4 * FRAME
+
+
+class Member(NamedTuple):
+    """`kind` is a `stat.S_IF...` value, or 0 for a hard link. `link` is where a link points."""
+
+    name: str
+    kind: int
+    size: int
+    link: str
+    content: Iterable[bytes]
+
+
+class Unpacked(NamedTuple):
+    """Where the archive now lies, and the path and kind of each member, in its own order."""
+
+    folder: str
+    members: list[tuple[str, int]]
+
+
+@contextmanager
+def unpacked(
+    file: IO[bytes], name: str, limits: Limits, exclude: Iterable[str] = ()
+) -> Iterator[Unpacked]:
+    """Lay out a seekable archive in a temporary folder. Raises `CheckError` with every fault."""
+    with tempfile.TemporaryDirectory(prefix="bundlefmt-") as folder:
+        with Target(folder) as target:
+            layout = _Layout(name, target, limits, Globs(exclude))
+            for member in _members(file, name):
+                layout.add(member)
+            layout.finish()
+        yield Unpacked(folder, list(layout.kinds.items()))
+
+
+class _Layout:
+    def __init__(self, name: str, target: Target, limits: Limits, exclude: Globs) -> None:
+        self.kinds: dict[str, int] = {}
+        self._name = name
+        self._target = target
+        self._limits = limits
+        self._exclude = exclude
+        self._folders: set[str] = set()
+        self._sizes: dict[str, int] = {}
+        self._links: dict[str, str] = {}
+        self._faults: list[Finding] = []
+        self._count = self._size = 0
+
+    def add(self, member: Member) -> None:
+        path = _path(member.name.removesuffix("/") if member.kind == stat.S_IFDIR else member.name)
+        size = self._sizes.get(_path(member.link), 0) if member.kind == 0 else member.size
+        self._count, self._size = self._count + 1, self._size + size
+        check_entries(max(self._count, len(self._folders)), self._limits, self._name)
+        check_size(self._size, self._limits, self._name)
+        if (member.kind == stat.S_IFDIR and path == ".") or self._exclude.matches(path):
+            return
+        if fault := paths.writer_fault(path) or self._fault(path, member):
+            self._faults.append(fault)
+            return
+        check_names([path])
+        self.kinds[path] = member.kind
+        own = [path] if member.kind == stat.S_IFDIR else []
+        for folder in [*reversed([*paths.parents(path)]), *own]:
+            if folder not in self._folders:
+                self._folders.add(folder)
+                self._target.make(folder)
+        if member.kind == stat.S_IFLNK:
+            self._links[path] = member.link
+        elif member.kind == stat.S_IFREG:
+            self._sizes[path] = size
+            self._target.write(path, member.content)
+        elif member.kind == 0:
+            self._sizes[path] = size
+            self._target.copy(_path(member.link), path)
+
+    def _fault(self, path: str, member: Member) -> Finding | None:
+        is_folder = member.kind == stat.S_IFDIR
+        if path in self.kinds and not (is_folder and self.kinds[path] == stat.S_IFDIR):
+            return failed("path.duplicate", path, "is in the archive twice")
+        if path in self._folders and not is_folder:
+            return paths.conflict(path, path)
+        for parent in paths.parents(path):
+            if self.kinds.get(parent, stat.S_IFDIR) != stat.S_IFDIR:
+                return paths.conflict(path, parent)
+        if member.kind == stat.S_IFLNK:
+            leads = posixpath.normpath(posixpath.join(posixpath.dirname(path), member.link))
+            if leads.split("/")[0] in ("", "..") or not member.link or "\0" in member.link:
+                message = f"is a link to {member.link}, outside the archive"
+                return failed("source.link-outside", path, message)
+        elif member.kind == 0 and _path(member.link) not in self._sizes:
+            message = f"is a hard link to {member.link}, which is no earlier file of the archive"
+            return failed("source.link-outside", path, message)
+        elif member.kind not in (stat.S_IFREG, stat.S_IFDIR, 0):
+            return failed("source.special", path, "is a device or a pipe, not a file")
+        return None
+
+    def finish(self) -> None:
+        if self._faults:
+            raise CheckError(*self._faults)
+        for path, link in self._links.items():
+            self._target.link(path, paths.normalized(link))
+
+
+def _path(name: str) -> str:
+    """Return a member's name without the `./` that `tar -C folder .` puts before it."""
+    while name.startswith("./"):
+        name = name[2:]
+    return paths.normalized(name)
+
+
+def _members(file: IO[bytes], name: str) -> Iterator[Member]:
+    start = file.read(8)
+    file.seek(0)
+    zipped = start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+    with _refusing(name):
+        for member in _zip_members(file) if zipped else _tar_members(_decompressed(file, start)):
+            yield member._replace(content=_guarded(member.content, name))
+
+
+def _guarded(content: Iterable[bytes], name: str) -> Iterator[bytes]:
+    with _refusing(name):
+        yield from content
+
+
+@contextmanager
+def _refusing(name: str) -> Iterator[None]:
+    from lzma import LZMAError
+
+    decoders = (zlib.error, LZMAError, zstd.ZstdError)
+    try:
+        yield
+    except (tarfile.TarError, OSError, EOFError, ValueError, RecursionError, *decoders) as error:
+        if isinstance(error, OSError) and error.errno:  # Decoders raise `OSError` with no number.
+            raise
+        reason = error if isinstance(error, ZipError) else f"is not a whole tar or zip ({error})"
+        raise CheckError(failed("archive.malformed", name, str(reason))) from None
+
+
+def _decompressed(file: IO[bytes], start: bytes) -> IO[bytes]:
+    opener: Any = zstd.open if start.startswith(b"\x28\xb5\x2f\xfd") else None
+    for magic, module in _COMPRESSED.items():
+        if start.startswith(magic):
+            opener = import_module(module).open
+    return opener(file) if opener else file
+
+
+class _Modest(io.RawIOBase):
+    """Refuses huge reads: `tarfile` takes a long name or a pax header at its declared size."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def read(self, size: int = -1, /) -> bytes:
+        if not 0 <= size <= _MOST_AT_ONCE:
+            raise ValueError("a header is too large")
+        return self._file.read(size)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        return self._file.seek(offset, whence)
+
+
+def _tar_members(file: IO[bytes]) -> Iterator[Member]:
+    with tarfile.TarFile(fileobj=_Modest(file), encoding="utf-8") as tar:
+        for info in tar:
+            kinds = {stat.S_IFREG: info.isreg(), stat.S_IFDIR: info.isdir(), 0: info.islnk()}
+            kinds |= {stat.S_IFLNK: info.issym(), stat.S_IFCHR: True}
+            kind = next(kind for kind, is_it in kinds.items() if is_it)
+            if info.size < 0:
+                raise ValueError("a size is negative")
+            stream = tar.extractfile(info) if kind == stat.S_IFREG else None
+            content = iter(partial(stream.read, FRAME), b"") if stream else ()
+            yield Member(info.name, kind, info.size, info.linkname, content)
+        # `tarfile` takes a damaged header, or the end of the file, for the end of the archive.
+        file.seek(tar.offset)
+        ending = 0
+        while piece := file.read(FRAME):
+            ending += len(piece)
+            if piece.strip(b"\0"):
+                raise ValueError("a header is damaged, or data follows the end")
+        if ending < tarfile.BLOCKSIZE:
+            raise ValueError("it is cut short")
+
+
+def _zip_members(file: IO[bytes]) -> Iterator[Member]:
+    archive = Zip(file)
+    for info in archive.members:
+        name = info.orig_filename
+        if not info.flag_bits & _UTF8_NAME:  # Unix tools store UTF-8 without saying so.
+            name = name.encode("cp437").decode(errors="surrogateescape")
+        kind = stat.S_IFMT(info.external_attr >> 16) or stat.S_IFREG
+        link = next(archive.chunks(info), b"")[:4096] if kind == stat.S_IFLNK else b""
+        target = link.decode(errors="surrogateescape")
+        kind = stat.S_IFDIR if name.endswith("/") else kind
+        yield Member(name, kind, info.file_size, target, archive.chunks(info))
