@@ -1,0 +1,114 @@
+"""The cost of a registry of 1,000,000 entries against one of 1,000, and against bare hashing.
+
+Each job is a library call in this process, so start-up time does not flatter the ratios. The
+filler entries are copies of one release with other names, versions and IDs. Their signatures are
+false, which costs the same, since no job here asks about them. Needs about 1 GB of disk.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import bundlefmt
+from bundlefmt import registry, signing
+from bundlefmt.registry import checkpoints, entries, tiles
+from bundlefmt.registry.log import read_head
+from bundlefmt.registry.storage import Folder
+from bundlefmt.signing import statements
+
+SMALL = 1_000
+LARGE = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
+ROUNDS = 15
+STEP = 1 << 16
+
+
+def build(size, key):
+    folder, origin = f"reg{size}", f"example.org/log{size}"
+    registry.init(folder, origin=origin, key=key)
+    id = "bf1-sha256-" + "0" * 64
+    fields = {"origin": origin, "name": "team/nnnnn", "version": "vvvvvvv", "id": id}
+    model = entries.encode([statements.sign(key, "release", **fields)])
+
+    def filler(n):
+        digest = hashlib.sha256(b"%d" % n).hexdigest().encode()
+        named = model.replace(b"nnnnn", digest[:3] + b"-x").replace(b"vvvvvvv", b"%07d" % n)
+        return named.replace(b"0" * 64, digest)
+
+    while (head := read_head(Folder(folder))).size < size - 1:
+        end = min(head.size + STEP, size - 1)
+        tree = tiles.Tiles(Folder(folder), head.size, head.root)
+        files, root = tiles.grow(tree, [filler(n) for n in range(head.size, end)])
+        files["checkpoint"] = checkpoints.sign(key, origin, end, root).to_bytes()
+        for name, data in files.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(data)
+    return folder
+
+
+def timed(job, *arguments):
+    start = time.perf_counter()
+    job(*arguments)
+    return time.perf_counter() - start
+
+
+def hashing(folder):
+    """Return the time that SHA-256 takes over each entry, with the entries already in memory."""
+    head = read_head(Folder(folder))
+    tree, sha256, spent = tiles.Tiles(Folder(folder), head.size, head.root), hashlib.sha256, 0
+    for number in range(-(-head.size // tiles.WIDTH)):
+        leaves = [b"\0" + entry for entry in tiles.split_entries(tree.download(number)[0])]
+        spent += timed(lambda leaves: [sha256(leaf).digest() for leaf in leaves], leaves)
+    return spent
+
+
+def resolve(folder):
+    with registry.Registry(folder, trust=f"{folder}/trust.toml") as opened:
+        assert opened.resolve("acme/gsm8k")
+
+
+def first_resolve(folder):
+    shutil.rmtree("state")
+    return timed(resolve, folder)
+
+
+def show(label, ours, peer, peer_label, most):
+    met = "met" if ours <= most * peer else "MISSED"
+    figures = f"{ours * 1000:,.1f} ms, {peer_label} {peer * 1000:,.1f} ms"
+    print(f"{label}: {figures}, ratio {ours / peer:.2f} (target {most:g}, {met})")
+    return met == "met"
+
+
+def main():
+    os.environ["BUNDLEFMT_STATE_DIR"] = os.path.abspath("state")
+    signing.keygen("key")
+    key, versions = signing.load_signer("key"), itertools.count()
+    Path("results.json").write_text("{}")
+    bundlefmt.pack("results.json", "run.bundle")
+
+    def publish(folder):
+        version = str(next(versions))
+        bundlefmt.publish(folder, "run.bundle", name="acme/gsm8k", version=version, key=key)
+
+    small, large = build(SMALL, key), build(LARGE, key)
+    for folder in (small, large):
+        publish(folder)
+    pairs = [(first_resolve(large), hashing(large)) for _ in range(3)]
+    cold, floor = map(min, zip(*pairs, strict=True))
+    met = [show(f"first resolve at {LARGE:,}", cold, floor, "hashing its entries", 10)]
+    for label, job in (("publish", publish), ("warm resolve", resolve)):
+        pairs = [(timed(job, large), timed(job, small)) for _ in range(ROUNDS)]
+        at_large, at_small = map(min, zip(*pairs, strict=True))
+        met.append(show(f"{label} at {LARGE:,}", at_large, at_small, f"at {SMALL:,}", 1.5))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        status = main()
+    sys.exit(status)

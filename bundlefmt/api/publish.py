@@ -1,0 +1,175 @@
+"""Publishing: in one step by the operator, or in two, as a submission that the operator admits."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from bundlefmt.api.checks import checked
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
+from bundlefmt.bundle.reader import Bundle
+from bundlefmt.errors import UsageError
+from bundlefmt.files import StrPath, write_file
+from bundlefmt.findings import Note, Progress, Report
+from bundlefmt.registry import entries, proofs
+from bundlefmt.registry.admission import Admission, admit_release
+from bundlefmt.registry.entries import Entry
+from bundlefmt.registry.log import read_head
+from bundlefmt.registry.storage import as_folder
+from bundlefmt.registry.writer import Logged, writing
+from bundlefmt.signing import names, seals, statements
+from bundlefmt.signing.encoding import beside
+from bundlefmt.signing.seals import Signed
+from bundlefmt.signing.signers import Signer, as_signer
+
+ENTRY_SUFFIX = ".entry"
+
+
+def publish(
+    directory: StrPath,
+    bundle: StrPath,
+    *,
+    name: str,
+    version: str,
+    key: Signer | StrPath,
+    author: Signer | StrPath | None = None,
+    require_replay: bool = False,
+    admission: Admission | None = None,
+    allow_withheld: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: Progress | None = None,
+) -> Logged:
+    """Store a bundle in the registry `directory`, log it as a release and write its proof.
+
+    `key` is the operator's; `author` signs the release if that is another key. The seals in
+    `bundle`.sig go into the entry. `admission` is given the path of the registry's own copy, and
+    its report must hold. Publishing the same thing twice adds nothing. Raises `CheckError`.
+    """
+    name, version, operator = names.name(name), names.version(version), as_signer(key)
+    signer = operator if author is None else as_signer(author)
+    origin = read_head(as_folder(directory)).origin
+    with _as_file(bundle, limits, progress) as (path, notes):
+        with Bundle(path, limits) as opened:
+            entry = _release(signer, bundle, opened.id, origin, name, version)
+        logged = admit_release(
+            directory,
+            operator,
+            entry,
+            path,
+            shown=os.fspath(bundle),
+            proof=beside(bundle, proofs.SUFFIX),
+            admission=_admission(require_replay, admission, allow_withheld, limits),
+            allow_withheld=allow_withheld,
+            limits=limits,
+            progress=progress,
+        )
+    return replace(logged, notes=notes + logged.notes)
+
+
+def submit(
+    bundle: StrPath,
+    *,
+    origin: str,
+    name: str,
+    version: str,
+    key: Signer | StrPath,
+    output: StrPath | None = None,
+    force: bool = False,
+    allow_withheld: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: Progress | None = None,
+) -> Signed:
+    """Verify a bundle and sign its release for the log `origin`, for that log's operator to admit.
+
+    The entry is written to `output`, by default `bundle`.entry. No registry is touched.
+    """
+    fields = names.origin(origin), names.name(name), names.version(version)
+    signer = as_signer(key)
+    with checked(bundle, allow_withheld=allow_withheld, limits=limits, progress=progress) as (
+        tree,
+        _,
+    ):
+        entry = _release(signer, bundle, tree.id, *fields)
+    path = beside(bundle, ENTRY_SUFFIX) if output is None else os.fspath(output)
+    write_file(path, statements.to_text(entry), replace=force)
+    return Signed(tree.id, path, entry[0].key, True, tree.notes)
+
+
+def admit(
+    directory: StrPath,
+    entry: StrPath,
+    bundle: StrPath | None = None,
+    *,
+    key: Signer | StrPath,
+    require_replay: bool = False,
+    admission: Admission | None = None,
+    allow_withheld: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: Progress | None = None,
+) -> Logged:
+    """As the operator, log the entry file that a submitter sent, with the checks of `publish`.
+
+    A release needs its `bundle`, which defaults to the entry's own path without `.entry`.
+    """
+    operator, subject = as_signer(key), os.fspath(entry)
+    submitted = entries.parse(entries.encode(seals.read(entry, missing_ok=False)), subject)
+    if submitted[0].kind != "release":
+        with writing(directory, operator) as writer:
+            return writer.append(submitted)
+    if bundle is None and not subject.endswith(ENTRY_SUFFIX):
+        raise UsageError(f"{subject} is a release; name its bundle too")
+    bundle = subject.removesuffix(ENTRY_SUFFIX) if bundle is None else bundle
+    with _as_file(bundle, limits, progress) as (path, notes):
+        logged = admit_release(
+            directory,
+            operator,
+            submitted,
+            path,
+            shown=os.fspath(bundle),
+            proof=beside(bundle, proofs.SUFFIX),
+            admission=_admission(require_replay, admission, allow_withheld, limits),
+            allow_withheld=allow_withheld,
+            limits=limits,
+            progress=progress,
+        )
+    return replace(logged, notes=notes + logged.notes)
+
+
+def _release(signer: Signer, path: StrPath, id: str, origin: str, name: str, version: str) -> Entry:
+    side = beside(path, seals.SUFFIX)
+    carried = {seal.key: seal for seal in seals.read(side) if seal.kind == "seal"}
+    for seal in carried.values():
+        seals.check_seal(seal, id, side)
+    release = statements.sign(signer, "release", origin=origin, name=name, version=version, id=id)
+    return entries.parse(entries.encode([release, *carried.values()]), side)
+
+
+@contextmanager
+def _as_file(
+    source: StrPath, limits: Limits, progress: Progress | None
+) -> Iterator[tuple[str, tuple[Note, ...]]]:
+    """Yield the path of a bundle file. A folder is packed, with the usual scan for credentials."""
+    if not os.path.isdir(source):
+        yield os.fspath(source), ()
+        return
+    from tempfile import TemporaryDirectory
+
+    from bundlefmt.api.pack import pack
+
+    with TemporaryDirectory() as folder:
+        path = os.path.join(folder, "packed.bundle")
+        yield path, tuple(pack(source, path, limits=limits, progress=progress).notes)
+
+
+def _admission(
+    require_replay: bool, other: Admission | None, allow_withheld: bool, limits: Limits
+) -> Admission | None:
+    if not require_replay:
+        return other
+    from bundlefmt.api.replay import replay
+
+    def both(path: str) -> Report:
+        report = replay(path, allow_withheld=allow_withheld, limits=limits)
+        return other(path) if report and other else report
+
+    return both

@@ -1,0 +1,32 @@
+"""Verify a bundle or folder, then seal it."""
+
+from bundlefmt.api.checks import checked
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Progress
+from bundlefmt.signing import seals
+from bundlefmt.signing.encoding import beside
+from bundlefmt.signing.seals import Signed
+from bundlefmt.signing.signers import Signer, as_signer
+
+
+def sign(
+    path: StrPath,
+    *,
+    key: Signer | StrPath,
+    id: str | None = None,
+    force: bool = False,
+    allow_withheld: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: Progress | None = None,
+) -> Signed:
+    """Check `path` as `verify` does, then add a seal of its ID to `path`.sig.
+
+    `key` is a key file or a `Signer`. Other signers' seals are kept; if one does not hold for this
+    bundle, `CheckError` is raised unless `force`, which drops it.
+    """
+    signer = as_signer(key)
+    opening = checked(path, id=id, allow_withheld=allow_withheld, limits=limits, progress=progress)
+    with opening as (tree, _):
+        signed = seals.add(beside(path, seals.SUFFIX), tree.id, signer, force=force)
+        return Signed(signed.id, signed.path, signed.key, signed.added, tree.notes + signed.notes)

@@ -1,0 +1,120 @@
+"""Who signed a bundle, and where it stands in a registry (spec/registry.md, section 7)."""
+
+import os
+from collections.abc import Sequence
+
+from bundlefmt.errors import CheckError, UsageError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Finding, Report, failed, not_checked, passed
+from bundlefmt.registry import checkpoints, entries, proofs
+from bundlefmt.signing import names, seals
+from bundlefmt.signing.encoding import beside
+from bundlefmt.signing.policy import Policy, as_policy
+from bundlefmt.signing.statements import Statement
+
+
+def check_trust(
+    id: str,
+    path: str,
+    *,
+    trust: Policy | StrPath | None,
+    name: str | None,
+    registry: StrPath | None,
+) -> list[Finding]:
+    """Hold the bundle `id`, whose side files lie beside `path`, to a policy."""
+    if trust is None:
+        hint = "without one, anybody's registry would do"
+        raise UsageError("--name and --registry need a policy, given with --trust", hint)
+    policy = as_policy(trust)
+    if not policy.signers:
+        raise UsageError(f"{policy.source} names no signer", "add a [[signer]] to a TOML policy")
+    if not policy.log.logs and (name is not None or registry is not None):
+        hint = "use the trust.toml that the registry's operator hands out"
+        raise UsageError(f"--name and --registry need a log, and {policy.source} names none", hint)
+    if name is not None:
+        names.reference(name)
+    try:
+        bare = seals.read(beside(path, seals.SUFFIX))
+        if registry is not None:
+            found = _online(id, path, policy, bare, name, registry)
+        elif policy.log.logs:
+            found = _offline(id, path, policy, bare, name)
+        else:
+            found = _sealed(id, path, policy, bare)
+    except CheckError as error:
+        found = list(error.findings)
+    return [*policy.skipped, *found]
+
+
+def _sealed(id: str, path: str, policy: Policy, bare: Sequence[Statement]) -> list[Finding]:
+    if not bare and os.path.exists(beside(path, proofs.SUFFIX)):
+        hint = "a registry's proof lies beside it; to check that, give the registry's trust.toml"
+        return [failed("signer.missing", path, "no signature was found", hint)]
+    return seals.judge(policy, id, path, bare)
+
+
+def _offline(
+    id: str, path: str, policy: Policy, bare: Sequence[Statement], name: str | None
+) -> list[Finding]:
+    subject = beside(path, proofs.SUFFIX)
+    proof = proofs.read(subject)
+    if proof is None:
+        message = f"is missing, and {policy.source} asks for a place in a log"
+        hint = "give --registry LOCATION, or get the proof with `bundlefmt registry prove`"
+        return [failed("proof.missing", subject, message, hint)]
+    entry = proofs.check(proof, policy, id, subject)
+    times = checkpoints.witness_times(proof.checkpoint, policy.log, subject)
+    message = "a proof file cannot show a later deprecation or revocation; --registry LOCATION does"
+    return [
+        *seals.judge(policy, id, path, bare, entry),
+        proofs.included(entry, proof.position, path),
+        proofs.witnessed(checkpoints.quorum_time(times, policy.log), policy, path),
+        *([] if name is None else [_named(entry[0], name, path)]),
+        not_checked("release.status", path, message, required=False),
+    ]
+
+
+def _named(release: Statement, wanted: str, path: str) -> Finding:
+    name, version = names.reference(wanted)
+    title = entries.title(release)
+    if release["name"] != name or version not in (None, release["version"]):
+        return failed("release.name", path, f"is the release {title}, not {wanted.strip()}")
+    if version is None:
+        message = f"is {title}, and a proof file cannot show that this is the current {name}"
+        return not_checked("release.latest", path, message, "give N@V, or --registry LOCATION")
+    return passed("release.name", path, f"is the release {title}")
+
+
+def _online(
+    id: str,
+    path: str,
+    policy: Policy,
+    bare: Sequence[Statement],
+    name: str | None,
+    location: StrPath,
+) -> list[Finding]:
+    from bundlefmt.registry import reader
+
+    subject = beside(path, proofs.SUFFIX)
+    proof = proofs.read(subject)
+    with reader.Registry(location, trust=policy) as registry:
+        if proof:  # Its checkpoint is one more view that the log must agree with.
+            proofs.check(proof, policy, id, subject)
+            reader.check_holds(registry, proof, subject)
+        releases = registry.find(id) if name is None else [reader.lookup(registry, name)]
+        if not releases:
+            unknown = reader.unreleased(registry, path)
+            return [*registry.findings, unknown, *reader.revoked_seals(registry, bare, None, path)]
+        if releases[0].id != id:
+            message = f"is not {releases[0]}, which is {releases[0].id}"
+            return [*registry.findings, failed("release.name", path, message)]
+        named = (
+            [] if name is None else [passed("release.name", path, f"is the release {releases[0]}")]
+        )
+        verdicts = [
+            reader.standing(registry, release, path, bare)[0]
+            + named
+            + reader.currency(release, path)
+            for release in releases
+        ]
+    return next((verdict for verdict in verdicts if Report(tuple(verdict))), verdicts[0])

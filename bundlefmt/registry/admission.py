@@ -1,0 +1,82 @@
+"""Taking a release in: the rules, the stored copy, the operator's own check, and the append."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from bundlefmt.bundle.limits import Limits
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath, sync_folder, write_file
+from bundlefmt.findings import Note, Progress, Report
+from bundlefmt.registry import store
+from bundlefmt.registry.entries import Entry
+from bundlefmt.registry.reader import proof_of
+from bundlefmt.registry.storage import Folder, as_folder
+from bundlefmt.registry.writer import Logged, writing
+from bundlefmt.signing.signers import Signer
+
+Admission = Callable[[str], Report]
+"""Judges the registry's own copy of a bundle, given its path."""
+
+
+def admit_release(
+    directory: StrPath,
+    operator: Signer,
+    entry: Entry,
+    bundle: str,
+    *,
+    shown: str,
+    proof: str,
+    admission: Admission | None,
+    allow_withheld: bool,
+    limits: Limits,
+    progress: Progress | None,
+) -> Logged:
+    """Store the bundle file `bundle`, known to people as `shown`, log `entry` and write `proof`."""
+    folder, id = as_folder(directory), entry[0]["id"]
+    with writing(directory, operator) as writer:
+        writer.check(entry)  # An entry that will be refused costs no copying.
+    target = folder.path(store.bundle_path(id))
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    # The slow work is done on a copy that the submitter cannot change, and without the lock.
+    source = Folder(os.path.dirname(bundle)).chunks(os.path.basename(bundle))
+    with store.staged(source, target) as copy:
+        withheld = store.check(copy, id, shown, allow_withheld, limits, progress).withheld
+        if admission and not (report := admission(copy)):
+            named = (replace(f, subject=f.subject.replace(copy, shown)) for f in report.findings)
+            raise CheckError(*named)
+        with writing(directory, operator) as writer:
+            writer.check(entry)
+            notes = _keep(copy, withheld, target, id, limits)
+            logged = writer.append(entry)
+            signers = {each.key for each in writer.ledger.entry(logged.index)}
+            if any(seal.key not in signers for seal in entry[1:]):
+                message = "has seals that the logged entry lacks; hand out its .sig file too"
+                notes.append(Note("release.seals", shown, message))
+            data = proof_of(writer.log, writer.ledger, logged.index)
+    try:
+        write_file(proof, data, replace=True)
+    except OSError as error:
+        error.add_note(
+            f"the release is logged, as entry {logged.index}; only this proof is missing"
+        )
+        raise
+    return replace(logged, id=id, path=proof, notes=tuple(notes))
+
+
+def _keep(
+    copy: str, withheld: frozenset[bytes], target: str, id: str, limits: Limits
+) -> list[Note]:
+    """Store `copy`, unless a sound one is there that it would not simply add to."""
+    notes = []
+    if os.path.exists(target):
+        try:
+            if not withheld < store.check(target, id, target, True, limits).withheld:
+                return []
+            why = "now also holds files that were withheld before"
+        except CheckError:
+            why = "was damaged, and has been replaced"
+        notes.append(Note("store.replaced", target, why))
+    os.replace(copy, target)
+    sync_folder(os.path.dirname(target))
+    return notes

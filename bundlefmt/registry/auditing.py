@@ -1,0 +1,130 @@
+"""Checking all of a registry, with nothing taken from a cache (spec/registry.md, section 6.3)."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Finding, Note, Progress, Report, counted, not_checked, passed
+from bundlefmt.registry import proofs, store
+from bundlefmt.registry.log import Log, opened
+from bundlefmt.registry.reader import load
+from bundlefmt.registry.rules import Ledger
+from bundlefmt.registry.storage import Location, as_storage, shown
+from bundlefmt.registry.tiles import WIDTH
+from bundlefmt.signing import seals
+from bundlefmt.signing.policy import Policy, as_policy
+
+
+def audit(
+    location: Location,
+    *,
+    trust: Policy | StrPath,
+    bundles: bool = True,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: Progress | None = None,
+) -> Report:
+    """Check every tile, signature, rule and cosignature, and with `bundles` every stored bundle.
+
+    A registry that is wrong gives a false report; only `UsageError` and `OSError` are raised.
+    """
+    run = _Audit(limits, progress)
+    with run.collecting():
+        with opened(as_storage(location), as_policy(trust)) as log:
+            run.findings += log.findings
+        with run.collecting():
+            run.tiles(log)
+        with run.collecting():
+            run.witnesses(log)
+        ledger = load(log, fresh=True)
+        with closing(ledger.index):
+            ids = run.entries(log, ledger)
+        run.bundles(log, ids if bundles else None)
+    return Report(tuple(dict.fromkeys(run.findings)), None, tuple(run.notes))
+
+
+class _Audit:
+    def __init__(self, limits: Limits, progress: Progress | None) -> None:
+        self.findings: list[Finding] = []
+        self.notes: list[Note] = []
+        self._limits = limits
+        self._progress = progress or (lambda done, total: None)
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except CheckError as error:
+            self.findings += error.findings
+
+    def tiles(self, log: Log) -> None:
+        # Each full tile is checked against the one above it, so this reaches every level.
+        for number in range(log.head.size // WIDTH):
+            with self.collecting():
+                log.tiles.hashes(0, number)
+
+    def witnesses(self, log: Log) -> None:
+        location = log.storage.location
+        for size in log.witnessed_sizes:
+            with self.collecting():
+                if note := log.stored(size):
+                    log.quorum_time(note)
+        last = log.last_witnessed()
+        covered = (
+            f"{location}: its first {counted(last[0].size, 'entry', 'entries')}"
+            if last
+            else location
+        )
+        self.findings.append(proofs.witnessed(last and last[1], log.policy, covered))
+        if last and (rest := log.head.size - last[0].size):
+            message = f"no quorum has cosigned its last {counted(rest, 'entry', 'entries')} yet"
+            self.findings.append(not_checked("witness.none", location, message, required=False))
+        self.findings += log.check_age()
+
+    def entries(self, log: Log, ledger: Ledger) -> list[str]:
+        """Check each entry, and return the IDs that were released."""
+        before, size = len(self.findings), log.head.size
+        ids: dict[str, None] = {}
+        for position in range(size):
+            with self.collecting():
+                entry = ledger.entry(position)
+                if entry[0].kind == "release":
+                    ids[entry[0]["id"]] = None
+                    self._note_standing(log, ledger, position)
+            self._progress(position + 1, size)
+        if len(self.findings) == before:
+            message = f"every signature and rule holds in {counted(size, 'entry', 'entries')}"
+            self.findings.append(passed("registry.rules", ledger.location, message))
+        return list(ids)
+
+    def _note_standing(self, log: Log, ledger: Ledger, position: int) -> None:
+        """A release that this auditor would not accept is no fault of the log."""
+        entry, subject = ledger.entry(position), ledger.subject(position)
+        if ledger.distrusted(entry[0].key, position):
+            self.notes.append(Note("release.revoked", subject, "its key has been distrusted"))
+        elif log.policy.signers:
+            logged = [each for each in entry if not ledger.distrusted(each.key, position)]
+            verdict = Report(tuple(seals.judge(log.policy, entry[0]["id"], subject, (), logged)))
+            if not verdict:
+                last = verdict.findings[-1]
+                self.notes.append(Note(last.code, subject, last.message))
+
+    def bundles(self, log: Log, ids: list[str] | None) -> None:
+        storage, sound = log.storage, 0
+        if ids is None:
+            message = "the stored bundles were not read"
+            self.findings.append(
+                not_checked("store.unchecked", storage.location, message, required=False)
+            )
+            return
+        for done, id in enumerate(ids, 1):
+            with self.collecting(), store.local_copy(storage, id, self._limits) as path:
+                subject = shown(storage, store.bundle_path(id))
+                found = store.check(path, id, subject, True, self._limits).findings
+                self.findings += (finding for finding in found if not finding.required)
+                sound += 1
+            self._progress(done, len(ids))
+        if sound == len(ids):
+            message = f"{counted(sound, 'stored bundle')}, undamaged and under the right ID"
+            self.findings.append(passed("store.whole", storage.location, message))

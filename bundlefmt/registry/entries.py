@@ -1,0 +1,53 @@
+"""What a log entry is, taken alone (spec/registry.md, section 4)."""
+
+from collections.abc import Sequence
+
+from bundlefmt.core import cbor
+from bundlefmt.errors import CheckError
+from bundlefmt.findings import failed, not_checked
+from bundlefmt.signing import seals, statements
+from bundlefmt.signing.statements import KINDS, MAX_STATEMENTS, Statement
+
+Entry = Sequence[Statement]
+"""A statement and, after a release, the seals of its bundle."""
+
+LOGGED = ("genesis", "release", "deprecation", "key-added", "key-revoked")
+
+
+def encode(entry: Entry) -> bytes:
+    return cbor.encode([statement.to_cbor() for statement in entry])
+
+
+def parse(data: bytes, subject: str) -> Entry:
+    """Return the statements of an entry, unverified. Raises `CheckError`."""
+    try:
+        items = cbor.decode(data)
+        if type(items) is not list or not 1 <= len(items) <= MAX_STATEMENTS:
+            raise ValueError(f"it is not an array of 1 to {MAX_STATEMENTS} statements")
+        first, *others = entry = [statements.from_cbor(item) for item in items]
+        if first.kind not in KINDS:
+            message = f"is of the unknown kind {first.kind!r}, which may bear on any answer"
+            raise CheckError(not_checked("registry.kind", subject, message, seals.UPGRADE))
+        if first.kind not in LOGGED:
+            raise ValueError(f"a {first.kind} cannot stand alone in a log")
+        if others and (first.kind != "release" or any(each.kind != "seal" for each in others)):
+            raise ValueError("only seals may follow, and only a release")
+    except ValueError as error:
+        message = f"is not a registry entry: {error}"
+        raise CheckError(failed("registry.malformed", subject, message)) from None
+    return entry
+
+
+def verify(entry: Entry, origin: str, subject: str) -> None:
+    """Raise `CheckError` unless every signature holds, and is for this log and this bundle."""
+    first = entry[0]
+    first.verify(subject)
+    if first["origin"] != origin:
+        message = f"was signed for the log {first['origin']}, not for {origin}"
+        raise CheckError(failed("registry.origin", subject, message))
+    for seal in entry[1:]:
+        seals.check_seal(seal, first["id"], subject)
+
+
+def title(statement: Statement) -> str:
+    return f"{statement['name']}@{statement['version']}"

@@ -1,0 +1,98 @@
+"""The bundles that lie beside the log, under their IDs (spec/registry.md, section 8)."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from bundlefmt.bundle.limits import Limits, check_size
+from bundlefmt.bundle.reader import Bundle
+from bundlefmt.bundle.tree import listing_of
+from bundlefmt.bundle.verify import check_contents, check_withheld
+from bundlefmt.errors import CheckError
+from bundlefmt.files import naming, partial_path
+from bundlefmt.findings import Finding, Progress, Status, failed
+from bundlefmt.registry.storage import Folder, Storage, shown
+
+
+class Checked(NamedTuple):
+    findings: list[Finding]
+    withheld: frozenset[bytes]
+
+
+def bundle_path(id: str) -> str:
+    return f"bundles/{id}.bundle"
+
+
+def demand(findings: list[Finding]) -> list[Finding]:
+    if any(finding.required and finding.status is not Status.PASSED for finding in findings):
+        raise CheckError(*findings)
+    return findings
+
+
+def check_id(bundle: Bundle, id: str, subject: str) -> None:
+    if bundle.id != id:
+        message = f"is the bundle {bundle.id}, and the entry names {id}"
+        raise CheckError(failed("store.id", subject, message))
+
+
+def check(
+    path: str, id: str, subject: str, allow: bool, limits: Limits, progress: Progress | None = None
+) -> Checked:
+    """Raise `CheckError` unless the file `path`, which people know as `subject`, is bundle `id`."""
+
+    def renamed(findings: Iterable[Finding]) -> list[Finding]:
+        subjects = (
+            (f, subject if f.subject == path else f"{subject}: {f.subject}") for f in findings
+        )
+        return [Finding(f.code, f.status, s, f.message, f.hint, f.required) for f, s in subjects]
+
+    try:
+        with Bundle(path, limits) as bundle:
+            check_id(bundle, id, path)
+            findings = check_contents(bundle, None, progress) + check_withheld(bundle, allow)
+            return Checked(renamed(demand(findings)), listing_of(bundle).withheld)
+    except CheckError as error:
+        raise CheckError(*renamed(error.findings)) from None
+
+
+@contextmanager
+def staged(chunks: Iterable[bytes], target: str) -> Iterator[str]:
+    """Yield a hidden file beside `target` that holds `chunks`. Unless renamed, it is removed."""
+    partial = partial_path(target)
+    try:
+        with naming(target), open(partial, "xb") as file:
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        yield partial
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(partial)
+
+
+def stored_chunks(storage: Storage, id: str, limits: Limits) -> Iterator[bytes]:
+    subject, size = shown(storage, bundle_path(id)), 0
+    try:
+        for chunk in storage.chunks(bundle_path(id)):
+            size += len(chunk)
+            # A bundle is at most a little larger than its content; a server could send for ever.
+            check_size(size - size // 64 - (16 << 20) - 256 * limits.entries, limits, subject)
+            yield chunk
+    except FileNotFoundError:
+        raise CheckError(failed("store.missing", subject, "is logged, but not stored")) from None
+
+
+@contextmanager
+def local_copy(storage: Storage, id: str, limits: Limits) -> Iterator[str]:
+    """Yield the path of a file that holds what is stored under `id`, unchecked."""
+    if isinstance(storage, Folder) and os.path.isfile(path := storage.path(bundle_path(id))):
+        yield path
+        return
+    from tempfile import TemporaryDirectory
+
+    with (
+        TemporaryDirectory() as folder,
+        staged(stored_chunks(storage, id, limits), os.path.join(folder, id)) as path,
+    ):
+        yield path

@@ -1,0 +1,108 @@
+"""Cosigning a checkpoint, and attaching cosignatures to a log (spec/registry.md, section 10)."""
+
+import os
+
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath, write_file
+from bundlefmt.findings import Report, counted, failed, passed
+from bundlefmt.registry import checkpoints, policy_file
+from bundlefmt.registry.checkpoints import Checkpoint, Line, time_of
+from bundlefmt.registry.log import HEAD, SIZES, opened, witnessed_path
+from bundlefmt.registry.storage import Location, as_folder, as_storage
+from bundlefmt.registry.writer import exclusive, put
+from bundlefmt.signing import names
+from bundlefmt.signing.encoding import now, read_text, utc
+from bundlefmt.signing.policy import Policy, as_policy
+from bundlefmt.signing.signers import Signer, as_signer
+from bundlefmt.signing.vkeys import WITNESS, VerifierKey
+from bundlefmt.text.decode import TextError
+
+
+def cosign(
+    location: Location,
+    output: StrPath,
+    *,
+    trust: Policy | StrPath,
+    key: Signer | StrPath,
+    name: str,
+    force: bool = False,
+) -> Report:
+    """As the witness `name`, vouch that the log extends all that this machine has seen of it.
+
+    Writes the checkpoint with a timestamped cosignature to `output`, for the operator to attach.
+    The checkpoint is remembered on disk before it is signed. Raises `CheckError`.
+    """
+    signer, policy = as_signer(key), as_policy(trust)
+    vkey = VerifierKey(names.origin(name, "a witness's name"), WITNESS, signer.public_key)
+    with opened(as_storage(location), policy, must_remember=True) as log:
+        time, head = now(), log.head
+        lines = [line for line in head.lines if line.by(log.key)][:1]
+        note = head.with_lines([*lines, checkpoints.cosign(signer, name, head, time)])
+    write_file(output, note.to_bytes(), replace=force or _is_cosignature(output, vkey))
+    message = f"cosigned at {utc(time)}; policies name this key by the line: witness {name} {vkey}"
+    return Report((*log.findings, passed("witness.cosigned", os.fspath(output), message)))
+
+
+def _is_cosignature(path: StrPath, vkey: VerifierKey) -> bool:
+    """A witness that runs on a schedule may replace its own last output."""
+    try:
+        return os.path.isfile(path) and any(line.by(vkey) for line in _read(path).lines)
+    except CheckError:
+        return False
+
+
+def _read(path: StrPath) -> Checkpoint:
+    try:
+        return checkpoints.parse(read_text(path).strip("\n").encode() + b"\n", os.fspath(path))
+    except TextError as error:
+        raise CheckError(failed("checkpoint.malformed", os.fspath(path), str(error))) from None
+
+
+def attach(
+    directory: StrPath, cosigned: StrPath, *, trust: Policy | StrPath | None = None
+) -> Report:
+    """Add the cosignatures in the file `cosigned` to a registry. Raises `CheckError`.
+
+    Only the witnesses of `trust` are taken; it defaults to the registry's own `trust.toml`.
+    """
+    folder, subject, note = as_folder(directory), os.fspath(cosigned), _read(cosigned)
+    with exclusive(folder):
+        policy = as_policy(folder.path(policy_file.NAME) if trust is None else trust)
+        with opened(folder, policy) as log:
+            checkpoints.check_log(note, [log.key], subject)
+            log.check_extends(note, subject)
+            witnesses = checkpoints.witness_times(note, policy.log, subject)
+            if not witnesses:
+                message = f"has no cosignature by a witness that {policy.source} names"
+                hint = "add the `witness` line that `registry cosign` printed, above `quorum`"
+                raise CheckError(failed("witness.unknown", subject, message, hint))
+            vkeys = [policy.log.witnesses[name] for name in witnesses]
+            # The store keeps each witness's first time, which dates entries, and its last.
+            stored = _merged(log.stored(note.size) or note, note, vkeys, first_too=True)
+            known = [log.key, *vkeys]
+            if log.stored(note.size) is None:
+                stored = stored.with_lines(e for e in stored.lines if any(map(e.by, known)))
+            put(folder, witnessed_path(note.size), _bytes(stored, subject))
+            sizes = sorted({*log.witnessed_sizes, note.size})
+            put(folder, SIZES, "".join(f"{size}\n" for size in sizes).encode())
+            if note.body == log.head.body:
+                put(folder, HEAD, _bytes(_merged(log.head, note, vkeys, first_too=False), subject))
+    message = f"{', '.join(witnesses)} cosigned the first {counted(note.size, 'entry', 'entries')}"
+    return Report((passed("witness.attached", folder.location, message),))
+
+
+def _merged(
+    old: Checkpoint, new: Checkpoint, vkeys: list[VerifierKey], first_too: bool
+) -> Checkpoint:
+    if old.body != new.body:  # Extension lines differ, so the signatures do not carry over.
+        return old
+    lines: list[Line] = [line for line in old.lines if not any(map(line.by, vkeys))]
+    for vkey in vkeys:
+        own = sorted((line for line in (*old.lines, *new.lines) if line.by(vkey)), key=time_of)
+        lines += dict.fromkeys([own[0], own[-1]] if first_too else [own[-1]])
+    return old.with_lines(lines)
+
+
+def _bytes(note: Checkpoint, subject: str) -> bytes:
+    """Return a note's bytes, unless it has grown past what readers accept."""
+    return checkpoints.parse(note.to_bytes(), subject).to_bytes()

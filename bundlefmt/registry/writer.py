@@ -1,0 +1,293 @@
+"""Appending to a registry in a folder (spec/registry.md, section 9).
+
+An append writes the entry bundle, then the hash tiles, and signs the checkpoint last. The entry
+bundle is the commitment: a writer that finds one beyond the checkpoint finishes that append before
+its own. So no tile ever changes, and no crash can lead to two signed trees of one size.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from bundlefmt.core import merkle
+from bundlefmt.errors import CheckError, UsageError
+from bundlefmt.files import StrPath, locked, new_folder, sync_folder, write_file
+from bundlefmt.findings import Note, failed
+from bundlefmt.registry import checkpoints, entries, memory, policy_file, tiles
+from bundlefmt.registry.entries import Entry
+from bundlefmt.registry.log import HEAD, SIZES, Log, opened, read_head, recall
+from bundlefmt.registry.reader import load
+from bundlefmt.registry.rules import Ledger
+from bundlefmt.registry.storage import Folder, as_folder, read
+from bundlefmt.signing import keys, names, statements
+from bundlefmt.signing.policy import Policy
+from bundlefmt.signing.signers import Signer, as_signer
+from bundlefmt.signing.vkeys import LOG, LogPolicy, VerifierKey
+
+LOCK = ".lock"
+
+_GIT_FILES = {
+    ".gitattributes": b"# These files are signed or hashed as they are.\n* -text\n",
+    ".gitignore": b"/.lock\n.*.partial\n",
+}
+
+
+@dataclass(frozen=True)
+class Logged:
+    """What a write did. `added` is false if the log held the same thing already, at `index`.
+
+    `id` is the bundle's, for a release. `path` is the proof or the policy that was written.
+    """
+
+    origin: str
+    index: int
+    added: bool
+    id: str | None = None
+    path: str | None = None
+    notes: tuple[Note, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"notes": [note.to_json() for note in self.notes]}
+
+
+def put(folder: Folder, path: str, data: bytes) -> None:
+    target = folder.path(path)
+    if not os.path.isdir(os.path.dirname(target)):
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        for depth in range(path.count("/")):
+            sync_folder(folder.path("/".join(path.split("/")[:depth])))
+    write_file(target, data, replace=True)
+
+
+class Writer:
+    """The one writer of a registry, for as long as `writing` holds its locks."""
+
+    def __init__(self, folder: Folder, operator: Signer, log: Log, ledger: Ledger) -> None:
+        self.folder = folder
+        self.operator = operator
+        self.log = log
+        self.ledger = ledger
+        self.origin = log.head.origin
+
+    def existing(self, entry: Entry) -> int | None:
+        """Return the index of an entry that already says what `entry` says."""
+        new = entry[0]
+        if "key" in new.fields:
+            history = self.ledger.of_key(new["key"])
+            if new.kind == "key-added" and self.ledger.distrusted_from(new["key"]) is not None:
+                return None
+        else:
+            history = self.ledger.of_release(new["name"], new["version"])
+            if new.kind == "deprecation":  # Only the last that is trusted counts.
+                history = [(at, e) for at, e in history if not self.ledger.distrusted(e.key, at)][
+                    -1:
+                ]
+        for index, old in history:
+            if old.kind == new.kind == "key-revoked" and old["since"] <= new["since"]:
+                return index
+            if {**old.fields, "time": 0} == {**new.fields, "time": 0}:
+                return index
+        return None
+
+    def check(self, entry: Entry) -> int | None:
+        """Raise `CheckError` unless `entry` may be appended or, as `existing` says, need not be."""
+        if entry[0].kind == "genesis" or (index := self.existing(entry)) is None:
+            self.ledger.check(entry, self.log.head.size, self.folder.location)
+            return None
+        entries.verify(entry, self.origin, self.folder.location)
+        return index
+
+    def append(self, entry: Entry) -> Logged:
+        if (index := self.check(entry)) is not None:
+            return Logged(self.origin, index, added=False)
+        self._commit(entries.encode(entry))
+        return Logged(self.origin, self.log.head.size - 1, added=True)
+
+    def recover(self) -> None:
+        """Finish what an earlier writer began."""
+        while True:
+            size = self.log.head.size
+            path = tiles.tile_path(tiles.ENTRIES, size // tiles.WIDTH, size % tiles.WIDTH + 1)
+            subject = self.folder.path(path)
+            try:
+                data = tiles.split_entries(read(self.folder, path, tiles.MAX_BUNDLE))[
+                    size % tiles.WIDTH
+                ]
+            except FileNotFoundError:
+                return
+            except (ValueError, IndexError):
+                message = "lies beyond the checkpoint, and is damaged"
+                raise CheckError(failed("log.tile", subject, message)) from None
+            self.ledger.check(entries.parse(data, subject), size, subject)
+            self._commit(data)
+
+    def _commit(self, entry: bytes) -> None:
+        files, root = tiles.grow(self.log.tiles, [entry])
+        for path, data in files.items():
+            put(self.folder, path, data)
+        head = checkpoints.sign(self.operator, self.origin, self.log.head.size + 1, root)
+        put(self.folder, HEAD, head.to_bytes())
+        self.log.advance(head)
+        for path in files:
+            if ".p/" not in path:  # A full tile stands in for its partial ones.
+                shutil.rmtree(self.folder.path(path + ".p"), ignore_errors=True)
+        self.ledger.index.update(self.log.tiles)
+
+
+@contextmanager
+def exclusive(folder: Folder) -> Iterator[None]:
+    read_head(folder)  # No lock file is left in a folder that is no registry.
+    with locked(folder.path(LOCK)):
+        yield
+
+
+@contextmanager
+def writing(directory: StrPath, operator: Signer) -> Iterator[Writer]:
+    folder = as_folder(directory)
+    head = read_head(folder)
+    key = VerifierKey(head.origin, LOG, operator.public_key)
+    if not any(line.by(key) for line in head.lines):
+        hint = "a submitter runs `bundlefmt registry submit`, and the operator `admit`"
+        message = f"{keys.fingerprint(key.key)} is not the key of the log {head.origin}"
+        raise UsageError(f"{folder.location}: {message}", hint)
+    with exclusive(folder), opened(folder, Policy("", log=LogPolicy((key,)))) as log:
+        ledger = load(log)
+        with closing(ledger.index):
+            ledger.check_readable()
+            writer = Writer(folder, operator, log, ledger)
+            writer.recover()
+            yield writer
+
+
+def init(
+    directory: StrPath,
+    *,
+    origin: str,
+    key: Signer | StrPath,
+    admins: Iterable[bytes | StrPath] = (),
+) -> Logged:
+    """Make a registry in a new or empty folder, with the `trust.toml` to hand to auditors.
+
+    `key` signs the log's checkpoints. It and the public keys `admins` administer it for ever.
+    """
+    folder, operator = as_folder(directory), as_signer(key)
+    log = VerifierKey(names.origin(origin), LOG, operator.public_key)
+    everyone = sorted({log.key, *map(as_public_key, admins)})
+    with suppress(OSError):
+        if recall(log):
+            hint = (
+                f"choose another origin; after a mere trial, delete {memory.checkpoint_path(log)}"
+            )
+            raise UsageError(f"this key has signed a log called {origin} before", hint)
+    os.makedirs(os.path.dirname(os.path.abspath(folder.location)), exist_ok=True)
+    with new_folder(folder.location) as inner:
+        entry = entries.encode(
+            [statements.sign(operator, "genesis", origin=origin, admins=everyone)]
+        )
+        files, root = tiles.grow(tiles.Tiles(Folder(inner), 0, merkle.root([])), [entry])
+        files[HEAD] = checkpoints.sign(operator, origin, 1, root).to_bytes()
+        files[policy_file.NAME] = policy_file.initial(log, everyone)
+        for path, data in (files | _GIT_FILES | {SIZES: b""}).items():
+            put(Folder(inner), path, data)
+    return Logged(origin, 0, added=True, path=folder.path(policy_file.NAME))
+
+
+def as_public_key(key: bytes | StrPath) -> bytes:
+    if not isinstance(key, bytes):
+        return keys.load_public_key(key)
+    try:
+        return keys.usable(key)
+    except ValueError as error:
+        raise UsageError(f"{key.hex()} {error}") from None
+
+
+@contextmanager
+def _signing(
+    directory: StrPath, key: Signer | StrPath, author: Signer | StrPath | None
+) -> Iterator[tuple[Writer, Signer]]:
+    operator = as_signer(key)
+    signer = operator if author is None else as_signer(author)
+    with writing(directory, operator) as writer:
+        yield writer, signer
+
+
+def _deprecation(release: str, successor: str | None, reason: str) -> dict[str, Any]:
+    name, version = names.exact_reference(release)
+    successor = None if successor is None else "@".join(names.exact_reference(successor))
+    return {"name": name, "version": version, "successor": successor, "reason": reason}
+
+
+def deprecate(
+    directory: StrPath,
+    release: str,
+    *,
+    key: Signer | StrPath,
+    successor: str | None = None,
+    reason: str = "",
+    author: Signer | StrPath | None = None,
+) -> Logged:
+    """Log that the release `N@V` should no longer be used. It stays in the registry.
+
+    Here and below, `key` is the operator's, and `author` signs the entry if that is another key.
+    """
+    fields = _deprecation(release, successor, reason)
+    with _signing(directory, key, author) as (writer, signer):
+        return writer.append(
+            [statements.sign(signer, "deprecation", origin=writer.origin, **fields)]
+        )
+
+
+def submit_deprecation(
+    release: str,
+    output: StrPath,
+    *,
+    origin: str,
+    key: Signer | StrPath,
+    successor: str | None = None,
+    reason: str = "",
+    force: bool = False,
+) -> None:
+    """Sign the deprecation of `N@V` for the log `origin`, for that log's operator to admit."""
+    fields = _deprecation(release, successor, reason) | {"origin": names.origin(origin)}
+    statement = statements.sign(as_signer(key), "deprecation", **fields)
+    write_file(output, statements.to_text([statement]), replace=force)
+
+
+def add_key(
+    directory: StrPath,
+    public_key: bytes | StrPath,
+    *,
+    key: Signer | StrPath,
+    patterns: Iterable[str] = ("*",),
+    author: Signer | StrPath | None = None,
+) -> Logged:
+    """Let `public_key` submit under the names that `patterns` cover, such as `acme/*`."""
+    added = as_public_key(public_key)
+    allowed = sorted({*map(names.pattern, [patterns] if isinstance(patterns, str) else patterns)})
+    with _signing(directory, key, author) as (writer, signer):
+        grant = statements.sign(signer, "key-added", origin=writer.origin, key=added, names=allowed)
+        logged = writer.append([grant])
+        note = policy_file.add_signer(writer.folder, added, allowed)
+    return Logged(logged.origin, logged.index, logged.added, notes=(note,))
+
+
+def revoke_key(
+    directory: StrPath,
+    public_key: bytes | StrPath,
+    *,
+    key: Signer | StrPath,
+    since: int | None = None,
+    reason: str = "",
+    author: Signer | StrPath | None = None,
+) -> Logged:
+    """Revoke `public_key` for ever, and distrust its entries from index `since` (default: now)."""
+    fields = {"key": as_public_key(public_key), "reason": reason}
+    with _signing(directory, key, author) as (writer, signer):
+        since = writer.log.head.size if since is None else since
+        revocation = statements.sign(
+            signer, "key-revoked", origin=writer.origin, since=since, **fields
+        )
+        return writer.append([revocation])

@@ -1,0 +1,64 @@
+"""Base64, times and small text files, as every part of signing reads and writes them."""
+
+import binascii
+import os
+import time
+
+from bundlefmt.files import StrPath
+from bundlefmt.text.decode import TextError, decode
+
+MAX_FILE = 1 << 20
+LAST_TIME = 253_402_300_799  # The end of the year 9999.
+
+
+def to_base64(data: bytes) -> str:
+    return binascii.b2a_base64(data, newline=False).decode()
+
+
+def from_base64(text: str) -> bytes:
+    """Decode the one padded spelling of some bytes (RFC 4648, section 4). Raises `ValueError`."""
+    try:
+        data = binascii.a2b_base64(text)
+        if to_base64(data) == text:
+            return data
+    except ValueError:
+        pass
+    raise ValueError("is not base64")
+
+
+def now() -> int:
+    return int(time.time())
+
+
+def utc(seconds: int) -> str:
+    if seconds > LAST_TIME:
+        return "a time after the year 9999"
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def read_small(path: StrPath) -> bytes:
+    """Return a file that has no reason to be large. Raises `TextError` if it is."""
+    with open(path, "rb") as file:
+        data = file.read(MAX_FILE + 1)
+    if len(data) > MAX_FILE:
+        raise TextError(f"is larger than {MAX_FILE >> 20} MiB, so it is another kind of file")
+    return data
+
+
+def read_text(path: StrPath) -> str:
+    return decode(read_small(path))
+
+
+def content_lines(text: str) -> list[tuple[int, str]]:
+    """Return the lines that are neither blank nor comments, trimmed, each with its number."""
+    # Files joined with `cat` have a byte order mark where each began.
+    lines = (line.strip(" \t\ufeff") for line in text.split("\n"))
+    return [(number, line) for number, line in enumerate(lines, 1) if line and line[0] != "#"]
+
+
+def beside(path: StrPath, suffix: str) -> str:
+    """Return the name of a side file. That of a folder lies next to it, never inside."""
+    name = os.fspath(path).rstrip("/" + os.sep)
+    if os.path.basename(name) in ("", ".", ".."):
+        name = os.path.realpath(path)
+    return name + suffix

@@ -1,0 +1,142 @@
+"""Public keys as people have them: OpenSSH lines and PEM. In memory a key is its 32 bytes."""
+
+import hashlib
+import os
+import re
+
+from bundlefmt.core import ed25519
+from bundlefmt.errors import UsageError
+from bundlefmt.files import StrPath
+from bundlefmt.signing.encoding import content_lines, from_base64, read_text, to_base64
+from bundlefmt.text.decode import TextError
+
+SSH_TYPE = "ssh-ed25519"
+NEW_KEY = "make one with `bundlefmt keygen -o KEY` or `ssh-keygen -t ed25519`"
+
+# A key's type and its base64, which always begins with the length of that type's name.
+SSH_KEY = re.compile(r"(?<!\S)((?:ssh|ecdsa|sk)-\S+)[ \t]+(AAAA\S*)[ \t]*(.*)")
+
+_PEM = re.compile(r"-----BEGIN ([A-Z0-9 ]{1,40})-----([^-]*(?:-[^-]+)*)-----END \1-----")
+_SPKI = bytes.fromhex("302a300506032b6570032100")
+
+# How other kinds of key give themselves away: in an SSH type, a PEM label or a DER identifier.
+_OTHER_KINDS = {
+    "a certificate": (b"-cert-", b"CERTIFICATE"),
+    "a security-key (FIDO) key": (b"sk-ssh-", b"sk-ecdsa-"),
+    "an RSA key": (b"ssh-rsa", b"RSA ", bytes.fromhex("06092a864886f70d0101")),
+    "an ECDSA key": (b"ecdsa-", b"EC PRIVATE", bytes.fromhex("06072a8648ce3d0201")),
+    "a DSA key": (b"ssh-dss", b"DSA ", bytes.fromhex("06072a8648ce380401")),
+    "an X25519 key": (bytes.fromhex("06032b656e"),),
+    "an Ed448 key": (bytes.fromhex("06032b6571"),),
+}
+
+
+class OtherKind(ValueError):
+    """A key is well formed as far as can be told, but is not an Ed25519 key."""
+
+    def __init__(self, clues: bytes) -> None:
+        kinds = (kind for kind, marks in _OTHER_KINDS.items() if any(m in clues for m in marks))
+        super().__init__(f"is {next(kinds, 'an unknown kind of key')}, and Ed25519 is needed")
+
+
+class Fields:
+    """Reads the SSH wire format (RFC 4251, section 5). Raises `ValueError` at its end."""
+
+    def __init__(self, data: bytes) -> None:
+        self.rest = data
+
+    def take(self, count: int) -> bytes:
+        if count > len(self.rest):
+            raise ValueError("is cut short")
+        taken, self.rest = self.rest[:count], self.rest[count:]
+        return taken
+
+    def number(self) -> int:
+        return int.from_bytes(self.take(4))
+
+    def string(self) -> bytes:
+        return self.take(self.number())
+
+
+def strings(*values: bytes) -> bytes:
+    """Return `values` in the SSH wire format."""
+    return b"".join(len(value).to_bytes(4) + value for value in values)
+
+
+def to_blob(key: bytes) -> bytes:
+    return strings(SSH_TYPE.encode(), key)
+
+
+def from_blob(blob: bytes) -> bytes:
+    fields = Fields(blob)
+    if (kind := fields.string()) != SSH_TYPE.encode():
+        raise OtherKind(kind)
+    key = fields.string()
+    if fields.rest:
+        raise ValueError("has bytes after the key")
+    return usable(key)
+
+
+def usable(key: bytes) -> bytes:
+    try:
+        ed25519.check_key(key)
+    except ed25519.SignatureError as error:
+        raise ValueError(f"is no usable key: {error}") from None
+    return key
+
+
+def to_line(key: bytes) -> str:
+    """Return a key as it stands in a `.pub` file."""
+    return f"{SSH_TYPE} {to_base64(to_blob(key))}"
+
+
+def from_match(match: re.Match[str]) -> bytes:
+    """Return the key that `SSH_KEY` found."""
+    if match[1] != SSH_TYPE:
+        raise OtherKind(match[1].encode())
+    return from_blob(from_base64(match[2]))
+
+
+def fingerprint(key: bytes) -> str:
+    """Return the name by which `ssh-keygen -l` and code hosts show a public key."""
+    return "SHA256:" + to_base64(hashlib.sha256(to_blob(key)).digest()).rstrip("=")
+
+
+def pem_blocks(text: str) -> list[tuple[str, bytes]]:
+    """Return the label and the bytes of each PEM block."""
+    blocks = _PEM.findall(text)
+    if len(blocks) != text.count("-----BEGIN "):
+        raise ValueError("has a BEGIN line with no END line to match; it may be cut short")
+    # Only the old RSA and EC formats have headers, and their label is enough to refuse them.
+    return [
+        (label, b"" if ":" in body else from_base64("".join(body.split())))
+        for label, body in blocks
+    ]
+
+
+def from_pem(label: str, der: bytes) -> bytes:
+    if "PRIVATE" in label:
+        raise ValueError("is a private key, and the public one is needed (as a rule KEY.pub)")
+    if label != "PUBLIC KEY" or not der.startswith(_SPKI):
+        raise OtherKind(label.encode() + der[:40])
+    return usable(der[len(_SPKI) :])
+
+
+def parse_public_key(text: str) -> bytes:
+    """Return the one key in `text`. Raises `ValueError`."""
+    found = [from_pem(*block) for block in pem_blocks(text)]
+    matches = (SSH_KEY.search(line) for _, line in content_lines(text))
+    found += [from_match(match) for match in matches if match]
+    if not found:
+        raise ValueError("holds no public key in OpenSSH or PEM form")
+    if len(set(found)) > 1:
+        raise ValueError("holds several public keys, and one is needed")
+    return found[0]
+
+
+def load_public_key(path: StrPath) -> bytes:
+    """Return the Ed25519 public key in an OpenSSH or PEM file. Raises `UsageError`."""
+    try:
+        return parse_public_key(read_text(path))
+    except (TextError, ValueError) as error:
+        raise UsageError(f"{os.fspath(path)}: {error}") from None

@@ -1,0 +1,150 @@
+"""What a verifier trusts (spec/signatures.md, section 4). Trust has no other source."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from bundlefmt.errors import UsageError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Finding, counted, not_checked
+from bundlefmt.signing import keylists, keys, names
+from bundlefmt.signing.encoding import content_lines, read_small
+from bundlefmt.signing.vkeys import LogPolicy, parse_log_policy
+from bundlefmt.text import decode
+
+_SETTINGS = {"threshold": int, "max_age": str, "log": str, "signer": list}
+_SIGNER = {"key": str, "label": str, "names": list}
+_TYPES = {int: "a whole number", str: "a string", list: "a list"}
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+# A setting, unless it is an SSH option, which more options or a key would follow.
+_TOML = re.compile(r'\[|\w+\s*=(?!"[^"]*"(?:,|\s+[^\s#]))')
+_LOG_LINE = re.compile(r"(?:log|witness|quorum)[ \t](?!.*[ \t]AAAA)")
+
+
+class Trusted(NamedTuple):
+    """A signer. With `names`, its signatures count only for releases under those names."""
+
+    label: str = ""
+    names: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Whose signatures count, how many are needed, and which logs and witnesses are known.
+
+    Get one from `load` or `parse`. Its attributes are not part of the public API.
+    """
+
+    source: str
+    signers: Mapping[bytes, Trusted] = field(default_factory=dict)
+    threshold: int = 1
+    log: LogPolicy = field(default_factory=LogPolicy)
+    max_age: int | None = None
+    skipped: tuple[Finding, ...] = ()
+
+    @staticmethod
+    def load(path: StrPath) -> "Policy":
+        """Read public keys, an `allowed_signers` file or a TOML policy. Raises `UsageError`."""
+        try:
+            data = read_small(path)
+        except decode.TextError as error:
+            raise UsageError(f"{os.fspath(path)}: {error}") from None
+        return Policy.parse(data, os.fspath(path))
+
+    @staticmethod
+    def parse(content: str | bytes, source: str = "the policy") -> "Policy":
+        """Do as `load` does with the content of a file. `source` names it in messages."""
+        try:
+            data = content.encode() if isinstance(content, str) else content
+            text = decode.decode(data)
+            first = next((line for _, line in content_lines(text)), "")
+            if _TOML.match(first):
+                return _from_toml(decode.toml(data), source)
+            if _LOG_LINE.match(first):
+                return Policy(source, log=parse_log_policy(text))
+            return _from_keys(text, source)
+        except ValueError as error:
+            raise UsageError(f"{source}: {error}", getattr(error, "hint", "")) from None
+
+    def describe(self, key: bytes) -> str:
+        label = self.signers[key].label if key in self.signers else ""
+        return f"{label} ({keys.fingerprint(key)})" if label else keys.fingerprint(key)
+
+
+def as_policy(trust: Policy | StrPath) -> Policy:
+    return trust if isinstance(trust, Policy) else Policy.load(trust)
+
+
+def _from_keys(text: str, source: str) -> Policy:
+    found, skipped = keylists.parse(text)
+    if not found:
+        raise ValueError("; ".join(["holds no Ed25519 key to trust", *skipped[:3]]))
+    notes = (not_checked("trust.skipped", source, why, required=False) for why in skipped)
+    signers = {key: Trusted(label) for key, label in found.items()}
+    return Policy(source, signers, skipped=tuple(notes))
+
+
+def _from_toml(table: dict[str, Any], source: str) -> Policy:
+    _check_table(table, _SETTINGS)
+    signers: dict[bytes, Trusted] = {}
+    for number, entry in enumerate(table.get("signer", []), 1):
+        try:
+            key, trusted = _signer(entry)
+            if key in signers:
+                raise ValueError("its key is listed twice")
+        except ValueError as error:
+            raise UsageError(f"signer {number}: {error}", getattr(error, "hint", "")) from None
+        signers[key] = trusted
+    threshold = table.get("threshold", 1)
+    if "threshold" in table and not 1 <= threshold <= len(signers):
+        raise ValueError(
+            f"a threshold of {threshold} does not suit {counted(len(signers), 'signer')}"
+        )
+    try:
+        log = parse_log_policy(table["log"]) if "log" in table else LogPolicy()
+    except decode.TextError as error:
+        raise ValueError(f"log: {error}") from None
+    if not signers and not log.logs:
+        raise ValueError("names no signer and no log")
+    max_age = _duration(table["max_age"]) if "max_age" in table else None
+    if max_age is not None and log.quorum is None:
+        raise ValueError("max_age needs a quorum of witnesses, since only they date a checkpoint")
+    return Policy(source, signers, threshold, log, max_age)
+
+
+def _signer(entry: Any) -> tuple[bytes, Trusted]:
+    if type(entry) is not dict or "key" not in entry:
+        raise ValueError('must be a [[signer]] table with key = "ssh-ed25519 AAAA..."')
+    _check_table(entry, _SIGNER)
+    try:
+        key = keys.parse_public_key(entry["key"])
+    except ValueError as error:
+        raise ValueError(f"its key {error}") from None
+    patterns = entry.get("names")
+    if patterns is not None:
+        if not patterns or any(type(each) is not str for each in patterns):
+            raise ValueError('names must list at least one pattern, as in ["acme/*"]')
+        patterns = tuple(map(names.pattern, patterns))
+    line = keys.SSH_KEY.search(entry["key"])
+    return key, Trusted(entry.get("label", line[3].strip() if line else ""), patterns)
+
+
+def _check_table(table: dict[str, Any], types: Mapping[str, type]) -> None:
+    # A misspelt setting that was passed over would weaken the policy unseen.
+    for name, value in table.items():
+        if name not in types:
+            late = types is _SIGNER and name in _SETTINGS
+            hint = "put it above the first [[signer]]" if late else f"known: {', '.join(types)}"
+            raise UsageError(f"there is no setting {name!r} here", hint)
+        if type(value) is not types[name]:
+            what = "written as [[signer]] tables" if name == "signer" else _TYPES[types[name]]
+            raise ValueError(f"{name} must be {what}")
+
+
+def _duration(text: str) -> int:
+    match = re.fullmatch("([1-9][0-9]{0,8}) ?([smhd])", text.strip().lower())
+    if not match:
+        raise ValueError(f'max_age is {text!r}; write it as "90m", "12h" or "7d"')
+    return int(match[1]) * _UNITS[match[2]]

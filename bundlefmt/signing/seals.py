@@ -1,0 +1,198 @@
+"""The signature file beside a bundle, and whether its seals satisfy a policy.
+
+The rules are in spec/signatures.md, sections 3 and 5.
+"""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath, write_file
+from bundlefmt.findings import Finding, Note, counted, failed, not_checked, passed
+from bundlefmt.signing import names, statements
+from bundlefmt.signing.encoding import read_text, utc
+from bundlefmt.signing.keys import fingerprint
+from bundlefmt.signing.policy import Policy
+from bundlefmt.signing.signers import Signer
+from bundlefmt.signing.statements import KINDS, MAX_STATEMENTS, Statement
+from bundlefmt.text.decode import TextError
+
+SUFFIX = ".sig"
+UPGRADE = "upgrade bundlefmt"
+
+
+@dataclass(frozen=True)
+class Signed:
+    """What `sign` did. `added` is false if the key had sealed this ID already."""
+
+    id: str
+    path: str
+    key: bytes
+    added: bool
+    notes: tuple[Note, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "path": self.path,
+            "key": fingerprint(self.key),
+            "added": self.added,
+            "notes": [note.to_json() for note in self.notes],
+        }
+
+
+def read(path: StrPath, *, missing_ok: bool = True) -> list[Statement]:
+    """Return the statements in a file, unverified. Raises `CheckError`."""
+    try:
+        return statements.from_text(read_text(path), os.fspath(path))
+    except FileNotFoundError:
+        if missing_ok:
+            return []
+        raise
+    except TextError as error:
+        raise CheckError(failed("statement.malformed", os.fspath(path), str(error))) from None
+
+
+def check_seal(seal: Statement, id: str, subject: str) -> None:
+    """Raise `CheckError` unless `seal` is a true seal of `id`."""
+    seal.verify(subject)
+    if seal["id"] != id:
+        message = f"{fingerprint(seal.key)} signed another bundle, {seal['id']}"
+        hint = "the files changed after they were signed, or the signature is another bundle's"
+        raise CheckError(failed("signer.other-bundle", subject, message, hint))
+
+
+def add(path: str, id: str, signer: Signer, *, force: bool = False) -> Signed:
+    """Seal `id` in the file `path`, keeping the other statements in it."""
+    key = bytes(signer.public_key)
+    seal = statements.sign(signer, "seal", id=id)
+    with _turn(path):
+        kept, notes = _sound(path, id, key, force)
+        added = not any(each.kind == "seal" and each.key == key for each in kept)
+        if added and len(kept) == MAX_STATEMENTS:
+            message = f"holds {MAX_STATEMENTS} statements, which is the most it may"
+            raise CheckError(failed("statement.malformed", path, message))
+        if added or notes:
+            write_file(path, statements.to_text([*kept, seal] if added else kept), replace=True)
+    return Signed(id, path, key, added, tuple(notes))
+
+
+def _sound(path: str, id: str, own: bytes, force: bool) -> tuple[list[Statement], list[Note]]:
+    """Return what is worth keeping of a file. Only `force` drops what is not the signer's own."""
+    kept, notes = [], []
+
+    def drop(error: CheckError, allowed: bool) -> None:
+        fault = error.findings[0]
+        if not allowed:
+            hint = "nothing was written; --force drops what does not hold for this bundle"
+            raise CheckError(Finding(fault.code, fault.status, path, fault.message, hint))
+        notes.append(Note("signer.dropped", path, f"dropped: {fault.message}"))
+
+    try:
+        present = read(path)
+    except CheckError as error:
+        present = []
+        drop(error, force)
+    for statement in present:
+        try:
+            if statement.kind == "seal":
+                check_seal(statement, id, path)
+            kept.append(statement)
+        except CheckError as error:
+            drop(error, force or statement.key == own)
+    return kept, notes
+
+
+@contextmanager
+def _turn(path: str) -> Iterator[None]:
+    """Make signers of one file take turns. Locking its folder leaves no lock file behind."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # Some network file systems cannot lock a folder.
+                descriptor = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def judge(
+    policy: Policy,
+    id: str,
+    subject: str,
+    seals: Sequence[Statement],
+    logged: Sequence[Statement] = (),
+) -> list[Finding]:
+    """Say whether enough trusted keys vouch for `id`.
+
+    `seals` are the unverified statements of a signature file. `logged` are those of a verified
+    registry entry for `id`: the release, and then its seals.
+    """
+    findings: list[Finding] = []
+    name = logged[0]["name"] if logged else None
+    vouching = list(logged)
+    for statement in seals:
+        if statement.kind != "seal":
+            findings.append(_no_seal(statement, subject))
+            continue
+        try:
+            if statement.key in policy.signers:
+                check_seal(statement, id, subject)
+            vouching.append(statement)
+        except CheckError as error:
+            findings += error.findings
+    if logged and (refusal := _refusal(policy, logged[0], name, subject)):
+        return [*findings, refusal]  # Seals vouch for the content; only the release gives a name.
+
+    counting: dict[bytes, Statement] = {}
+    refusals = []
+    for statement in vouching:
+        if refusal := _refusal(policy, statement, name, subject):
+            refusals.append(refusal)
+        else:
+            counting.setdefault(statement.key, statement)
+    for key, statement in counting.items():
+        message = f"signed by {policy.describe(key)}, whose clock said {utc(statement['time'])}"
+        findings.append(passed("signer.trusted", subject, message))
+    if counting:
+        findings += (
+            not_checked("signer.ignored", subject, r.message, required=False) for r in refusals
+        )
+        findings += _threshold(policy, len(counting), subject)
+    elif refusals:
+        findings += refusals
+    elif not any(finding.required for finding in findings):
+        hint = "ask for the .sig file, and keep it beside the bundle"
+        findings.append(failed("signer.missing", subject, "no signature was found", hint))
+    return list(dict.fromkeys(findings))
+
+
+def _no_seal(statement: Statement, subject: str) -> Finding:
+    message = f"a statement of the kind {statement.kind!r} is no seal, and does not count"
+    hint = "" if statement.kind in KINDS else UPGRADE
+    return not_checked("statement.kind", subject, message, hint, required=False)
+
+
+def _refusal(policy: Policy, by: Statement, name: str | None, subject: str) -> Finding | None:
+    who = policy.describe(by.key)
+    if by.key not in policy.signers:
+        message = f"a {by.kind} names the key {who}, which is not in {policy.source}"
+        return failed("signer.untrusted", subject, message)
+    patterns = policy.signers[by.key].names
+    if patterns is not None and not (name and names.covered(name, patterns)):
+        this = f"not for {name}" if name else "and no release was shown"
+        message = f"{who} is trusted only for releases of {', '.join(patterns)}, {this}"
+        return failed("signer.name", subject, message)
+    return None
+
+
+def _threshold(policy: Policy, count: int, subject: str) -> list[Finding]:
+    message = f"{counted(count, 'trusted key')} signed, and {policy.threshold} must"
+    if count < policy.threshold:
+        return [failed("signer.threshold", subject, message)]
+    return [passed("signer.threshold", subject, message)] if policy.threshold > 1 else []

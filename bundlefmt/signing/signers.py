@@ -1,0 +1,188 @@
+"""Whatever can sign: a private key file, ssh-agent, or the caller's own object."""
+
+import errno
+import os
+import re
+import textwrap
+from collections.abc import Callable
+from typing import Protocol
+
+from bundlefmt.core import backend, ed25519
+from bundlefmt.errors import UsageError
+from bundlefmt.files import StrPath, os_error, write_file
+from bundlefmt.findings import printable
+from bundlefmt.signing import agent, keys
+from bundlefmt.signing.encoding import read_text, to_base64
+
+Passphrase = str | bytes | Callable[[], str | bytes | None] | None
+
+PASSPHRASE_VARIABLE = "BUNDLEFMT_PASSPHRASE"
+
+_OPENSSH = "OPENSSH PRIVATE KEY"
+_MAGIC = b"openssh-key-v1\x00"
+# PKCS #8 (RFC 8410, section 7), in either version: the algorithm and then the 32-byte key.
+_PKCS8 = re.compile(
+    rb"\x30(?:\x81.|[\x00-\x7f])\x02\x01[\x00\x01]\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20(.{32})",
+    re.DOTALL,
+)
+
+
+class Signer(Protocol):
+    """An Ed25519 key, wherever it is kept. Implement this to sign with a key service."""
+
+    @property
+    def public_key(self) -> bytes:
+        """The 32 bytes of the public key (RFC 8032)."""
+
+    def sign(self, message: bytes, /) -> bytes:
+        """Return the 64-byte Ed25519 signature of `message` itself, not of a hash of it."""
+
+
+class SeedSigner:
+    def __init__(self, seed: bytes) -> None:
+        self.public_key, self._sign = ed25519.signer(seed)
+
+    def sign(self, message: bytes) -> bytes:
+        return self._sign(message)
+
+
+def as_signer(key: Signer | StrPath) -> Signer:
+    return load_signer(key) if isinstance(key, str | os.PathLike) else key
+
+
+def signature_by(signer: Signer, message: bytes) -> bytes:
+    """Sign, and check the result, so that a faulty signer never gets a bad signature stored."""
+    signature = bytes(signer.sign(message))
+    try:
+        ed25519.verify(signer.public_key, message, signature)
+    except ed25519.SignatureError as error:
+        hint = "a signer gives its 32-byte public key and plain Ed25519 signatures of 64 bytes"
+        raise UsageError(f"the signer's signature does not verify: {error}", hint) from None
+    return signature
+
+
+def load_signer(
+    path: StrPath, passphrase: Passphrase = None, *, passphrase_file: StrPath | None = None
+) -> Signer:
+    """Return a signer for an OpenSSH or PEM Ed25519 key file. Raises `UsageError`.
+
+    ssh-agent signs if the file is a public key, or has a passphrase, and the agent holds the key.
+    `passphrase` may be a function, called only when one is needed. The first line of
+    `passphrase_file` comes before it, and the variable BUNDLEFMT_PASSPHRASE after it.
+    """
+    if passphrase_file is not None:
+        try:
+            passphrase = read_text(passphrase_file).partition("\n")[0]
+        except ValueError as error:
+            raise UsageError(f"{os.fspath(passphrase_file)}: {error}") from None
+    shown = os.fspath(path)
+    try:
+        text = read_text(path)
+        private = [block for block in keys.pem_blocks(text) if "PRIVATE" in block[0]]
+        if len(private) > 1:
+            raise ValueError("holds several private keys, and one is needed")
+        if not private:
+            return _through_agent(text)
+        label, data = private[0]
+        if label == _OPENSSH:
+            return _from_openssh(data, passphrase)
+        if label == "ENCRYPTED PRIVATE KEY":
+            return _decrypted("load_der_private_key", data, passphrase)
+        if label == "PRIVATE KEY" and (match := _PKCS8.match(data)):
+            return SeedSigner(match[1])
+        raise keys.OtherKind(label.encode() + data[:40])
+    except ValueError as error:
+        hint = keys.NEW_KEY if isinstance(error, keys.OtherKind) else getattr(error, "hint", "")
+        raise UsageError(f"{shown}: {error}", hint) from None
+
+
+def _through_agent(text: str) -> Signer:
+    if "-----BEGIN " not in text and not keys.SSH_KEY.search(text):
+        hint = "PuTTYgen exports OpenSSH keys" if text.startswith("PuTTY") else keys.NEW_KEY
+        raise UsageError("holds no private key in OpenSSH or PEM form", hint)
+    public = keys.parse_public_key(text)
+    if not agent.holds(public):
+        hint = "name the private key, or load it into ssh-agent with `ssh-add`"
+        raise UsageError("is a public key, and signing needs the private one", hint)
+    return agent.AgentSigner(public)
+
+
+def _from_openssh(data: bytes, passphrase: Passphrase) -> Signer:
+    """Read the format of OpenSSH's PROTOCOL.key, in which the public key is never encrypted."""
+    fields = keys.Fields(data)
+    if fields.take(len(_MAGIC)) != _MAGIC:
+        raise ValueError("is not in the OpenSSH key format that its first line names")
+    cipher, _kdf, _options = fields.string(), fields.string(), fields.string()
+    if fields.number() != 1:
+        raise ValueError("holds several private keys, and one is needed")
+    public = keys.from_blob(fields.string())
+    if cipher == b"none":
+        secret = keys.Fields(fields.string())
+        _check, _type, _public = secret.take(8), secret.string(), secret.string()
+        signer = SeedSigner(keys.Fields(secret.string()).take(ed25519.KEY_SIZE))
+    elif agent.holds(public):
+        return agent.AgentSigner(public)
+    else:
+        signer = _decrypted("load_ssh_private_key", _armoured(data), passphrase)
+    if signer.public_key != public:
+        raise ValueError("is damaged: its private and public halves do not match")
+    return signer
+
+
+def _decrypted(loader: str, data: bytes, passphrase: Passphrase) -> SeedSigner:
+    ssh = "ssh" in loader
+    other_way = "load it into ssh-agent with `ssh-add`, or " if ssh else ""
+    formats = backend.native("cryptography.hazmat.primitives.serialization")
+    if formats is None or (ssh and backend.native("bcrypt") is None):
+        hint = f"{other_way}install the extra: pip install 'bundlefmt[fast]'"
+        raise UsageError("has a passphrase, and the base install cannot decrypt keys", hint)
+    from cryptography.exceptions import InvalidTag, UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    phrase = passphrase() if callable(passphrase) else passphrase
+    phrase = phrase or os.environ.get(PASSPHRASE_VARIABLE)
+    if not phrase:
+        hint = f"{other_way}use --passphrase-file or set {PASSPHRASE_VARIABLE}"
+        raise UsageError("has a passphrase, and none was given", hint)
+    try:
+        key = getattr(formats, loader)(data, os.fsencode(phrase))
+    except UnsupportedAlgorithm as error:
+        hint = f"{other_way}encrypt it anew with the usual cipher"
+        raise UsageError(f"cannot be decrypted: {error}", hint) from None
+    except (ValueError, TypeError, InvalidTag):
+        raise ValueError("the passphrase is wrong, or the file is damaged") from None
+    if not isinstance(key, Ed25519PrivateKey):
+        der, spki = formats.Encoding.DER, formats.PublicFormat.SubjectPublicKeyInfo
+        raise keys.OtherKind(key.public_key().public_bytes(der, spki)[:40])
+    return SeedSigner(key.private_bytes_raw())
+
+
+def _armoured(data: bytes) -> bytes:
+    body = "\n".join(textwrap.wrap(to_base64(data), 70))
+    return f"-----BEGIN {_OPENSSH}-----\n{body}\n-----END {_OPENSSH}-----\n".encode()
+
+
+def keygen(path: StrPath, *, comment: str = "") -> bytes:
+    """Write a new OpenSSH key to `path`, with mode 600, and its public half to `path`.pub.
+
+    Returns the public key. It never replaces a file, since a lost key cannot be made again.
+    """
+    if printable(comment) != comment:
+        raise UsageError("the comment must be one line of text")
+    public_path = os.fspath(path) + ".pub"
+    for each in (path, public_path):
+        if os.path.lexists(each):
+            raise os_error(errno.EEXIST, each, "Exists, and a key is never replaced")
+    seed = os.urandom(ed25519.KEY_SIZE)
+    public = ed25519.public_key(seed)
+    blob = keys.to_blob(public)
+    secret = os.urandom(4) * 2 + blob + keys.strings(seed + public, comment.encode())
+    secret += bytes(range(1, -len(secret) % 8 + 1))
+    data = _MAGIC + keys.strings(b"none", b"none", b"") + (1).to_bytes(4)
+    write_file(path, _armoured(data + keys.strings(blob, secret)), mode=0o600)
+    try:
+        write_file(public_path, f"{keys.to_line(public)} {comment}".strip().encode() + b"\n")
+    except BaseException:
+        os.unlink(path)
+        raise
+    return public

@@ -1,0 +1,287 @@
+"""The commands of a registry's operator and submitters."""
+
+from typing import Annotated, Any
+
+import bundlefmt
+from bundlefmt import registry
+from bundlefmt_cli import options, output
+from bundlefmt_cli.parser import Argument, Option
+from bundlefmt_cli.signing import Key, PassphraseFile, signer
+
+Directory = Annotated[str, Argument(metavar="DIR", help="The registry's folder.")]
+Bundle = Annotated[str, Argument(metavar="BUNDLE", help="A bundle or folder.")]
+Release = Annotated[str, Argument(metavar="N@V", help="A name and version.")]
+PublicKey = Annotated[str, Argument(metavar="KEY.pub", help="An OpenSSH or PEM public key.")]
+Origin = Annotated[str, Option(metavar="NAME", help="The log's name, such as acme.example/evals.")]
+Name = Annotated[str, Option(metavar="N", help="The release's name, such as acme/gsm8k.")]
+Version = Annotated[str, Option(metavar="V", help="The release's version, such as 1.0.")]
+Successor = Annotated[str | None, Option(metavar="N@V", help="The release to use instead.")]
+Reason = Annotated[str, Option(metavar="TEXT", help="Why. It stays in the log for ever.")]
+Author = Annotated[
+    str | None, Option(metavar="KEY", help="Sign the entry with this key, not the operator's.")
+]
+RequireReplay = Annotated[
+    bool, Option("--require-replay", help="Admit the bundle only if its replay holds.")
+]
+
+
+def _done(logged: "registry.Logged", what: str, json: bool) -> int:
+    if json:
+        output.json(logged.to_json())
+        return 0
+    output.notes(logged.notes)
+    state = "is" if logged.added else "was already"
+    output.line(f"{what} {state} entry {logged.index} of {logged.origin}")
+    if logged.path:
+        output.line(f"wrote {logged.path}")
+    return 0
+
+
+def _keys(key: str, author: str | None, passphrase_file: str | None) -> dict[str, Any]:
+    operator = signer(key, passphrase_file)
+    return {"key": operator, "author": None if author is None else signer(author, passphrase_file)}
+
+
+def init(
+    directory: Directory,
+    origin: Origin,
+    key: Key,
+    admin: Annotated[
+        list[str] | None, Option(metavar="KEY.pub", help="A further administrator, for ever.")
+    ] = None,
+    passphrase_file: PassphraseFile = None,
+    json: options.Json = False,
+) -> int:
+    """Make a registry, and the trust.toml to hand to auditors.
+
+    Examples:
+      bundlefmt registry init reg --origin acme.example/evals --key operator.key
+    """
+    operator = signer(key, passphrase_file)
+    logged = registry.init(directory, origin=origin, key=operator, admins=admin or ())
+    if json:
+        output.json(logged.to_json())
+    else:
+        output.line(f"made {logged.origin} in {directory}")
+        output.line(f"hand {logged.path} to auditors by another channel than the registry")
+    return 0
+
+
+def publish(
+    directory: Directory,
+    bundle: Bundle,
+    name: Name,
+    version: Version,
+    key: Key,
+    author: Author = None,
+    passphrase_file: PassphraseFile = None,
+    require_replay: RequireReplay = False,
+    allow_withheld: options.AllowWithheld = False,
+    max_entries: options.MaxEntries = None,
+    max_size: options.MaxSize = None,
+    json: options.Json = False,
+) -> int:
+    """Store a bundle and log it as a release.
+
+    The seals in BUNDLE.sig go into the entry, and BUNDLE.tlog-proof is written.
+
+    Examples:
+      bundlefmt registry publish reg run.bundle --name acme/gsm8k --version 1.0 --key KEY
+    """
+    keys = _keys(key, author, passphrase_file)
+    with output.progress("Verifying") as progress:
+        logged = bundlefmt.publish(
+            directory,
+            bundle,
+            name=name,
+            version=version,
+            require_replay=require_replay,
+            allow_withheld=allow_withheld,
+            limits=options.limits(max_entries, max_size),
+            progress=progress,
+            **keys,
+        )
+    return _done(logged, f"{name}@{version}".lower() + f" ({logged.id})", json)
+
+
+def deprecate(
+    directory: Directory,
+    release: Release,
+    key: Key,
+    successor: Successor = None,
+    reason: Reason = "",
+    author: Author = None,
+    passphrase_file: PassphraseFile = None,
+    json: options.Json = False,
+) -> int:
+    """Log that a release should no longer be used.
+
+    Examples:
+      bundlefmt registry deprecate reg acme/gsm8k@1.0 --successor acme/gsm8k@1.1 --key KEY
+    """
+    keys = _keys(key, author, passphrase_file)
+    logged = registry.deprecate(directory, release, successor=successor, reason=reason, **keys)
+    return _done(logged, f"the deprecation of {release}", json)
+
+
+def add_key(
+    directory: Directory,
+    public_key: PublicKey,
+    key: Key,
+    names: Annotated[
+        list[str] | None,
+        Option("--names", metavar="PATTERN", help="What it may publish (default: all)."),
+    ] = None,
+    author: Author = None,
+    passphrase_file: PassphraseFile = None,
+    json: options.Json = False,
+) -> int:
+    """Let a key submit releases.
+
+    Examples:
+      bundlefmt registry add-key reg alice.pub --names 'alice/*' --key operator.key
+    """
+    keys = _keys(key, author, passphrase_file)
+    logged = registry.add_key(directory, public_key, patterns=names or ["*"], **keys)
+    return _done(logged, f"the addition of {public_key}", json)
+
+
+def revoke_key(
+    directory: Directory,
+    public_key: PublicKey,
+    key: Key,
+    since: Annotated[
+        int | None, Option(min=0, metavar="INDEX", help="Also distrust its entries from here on.")
+    ] = None,
+    reason: Reason = "",
+    author: Author = None,
+    passphrase_file: PassphraseFile = None,
+    json: options.Json = False,
+) -> int:
+    """Revoke a key, for ever.
+
+    Examples:
+      bundlefmt registry revoke-key reg alice.pub --since 41 --reason stolen --key operator.key
+    """
+    keys = _keys(key, author, passphrase_file)
+    logged = registry.revoke_key(directory, public_key, since=since, reason=reason, **keys)
+    return _done(logged, f"the revocation of {public_key}", json)
+
+
+def submit(
+    bundle: Bundle,
+    origin: Origin,
+    name: Name,
+    version: Version,
+    key: Key,
+    path: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE", help="Default: BUNDLE.entry.")
+    ] = None,
+    passphrase_file: PassphraseFile = None,
+    force: options.Force = False,
+    allow_withheld: options.AllowWithheld = False,
+    max_entries: options.MaxEntries = None,
+    max_size: options.MaxSize = None,
+    json: options.Json = False,
+) -> int:
+    """Sign a release, for an operator to admit.
+
+    Examples:
+      bundlefmt registry submit run.bundle --origin acme.example/evals \\
+          --name alice/gsm8k --version 1.0 --key alice.key
+    """
+    signed = bundlefmt.submit(
+        bundle,
+        origin=origin,
+        name=name,
+        version=version,
+        key=signer(key, passphrase_file),
+        output=path,
+        force=force,
+        allow_withheld=allow_withheld,
+        limits=options.limits(max_entries, max_size),
+    )
+    if json:
+        output.json(signed.to_json())
+    else:
+        output.notes(signed.notes)
+        output.line(f"wrote {signed.path}; send it to the operator with {bundle}")
+    return 0
+
+
+def submit_deprecation(
+    release: Release,
+    origin: Origin,
+    key: Key,
+    path: Annotated[str, Option("--output", "-o", metavar="FILE", help="Where to write it.")],
+    successor: Successor = None,
+    reason: Reason = "",
+    passphrase_file: PassphraseFile = None,
+    force: options.Force = False,
+    json: options.Json = False,
+) -> int:
+    """Sign a deprecation, for an operator to admit.
+
+    Examples:
+      bundlefmt registry submit-deprecation alice/gsm8k@1.0 --origin acme.example/evals \\
+          --key alice.key -o old.entry
+    """
+    loaded = signer(key, passphrase_file)
+    registry.submit_deprecation(
+        release, path, origin=origin, key=loaded, successor=successor, reason=reason, force=force
+    )
+    if json:
+        output.json({"path": path})
+    else:
+        output.line(f"wrote {path}; send it to the operator")
+    return 0
+
+
+def admit(
+    directory: Directory,
+    entry: Annotated[str, Argument(metavar="ENTRY", help="The file that the submitter sent.")],
+    key: Key,
+    bundle: Annotated[
+        str | None, Argument(metavar="BUNDLE", help="Default: ENTRY without .entry.")
+    ] = None,
+    passphrase_file: PassphraseFile = None,
+    require_replay: RequireReplay = False,
+    allow_withheld: options.AllowWithheld = False,
+    max_entries: options.MaxEntries = None,
+    max_size: options.MaxSize = None,
+    json: options.Json = False,
+) -> int:
+    """Check a submitter's entry, and log it.
+
+    Examples:
+      bundlefmt registry admit reg run.bundle.entry --require-replay --key operator.key
+    """
+    operator = signer(key, passphrase_file)
+    with output.progress("Verifying") as progress:
+        logged = bundlefmt.admit(
+            directory,
+            entry,
+            bundle,
+            key=operator,
+            require_replay=require_replay,
+            allow_withheld=allow_withheld,
+            limits=options.limits(max_entries, max_size),
+            progress=progress,
+        )
+    return _done(logged, entry, json)
+
+
+def attach(
+    directory: Directory,
+    cosigned: Annotated[str, Argument(metavar="FILE", help="What `registry cosign` wrote.")],
+    trust: Annotated[
+        str | None, Option(metavar="FILE", help="Names the witnesses (default: DIR/trust.toml).")
+    ] = None,
+    json: options.Json = False,
+) -> int:
+    """Add a witness's cosignature to the registry.
+
+    Examples:
+      bundlefmt registry attach reg w1.cosigned
+    """
+    return output.report(registry.attach(directory, cosigned, trust=trust), json)

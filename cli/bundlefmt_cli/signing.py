@@ -1,0 +1,93 @@
+"""The `keygen` and `sign` commands, and how every command gets at a private key."""
+
+import sys
+from typing import Annotated
+
+import bundlefmt
+from bundlefmt import signing
+from bundlefmt_cli import options, output
+from bundlefmt_cli.parser import Argument, Option
+
+Key = Annotated[
+    str,
+    Option("--key", metavar="KEY", help="An OpenSSH or PEM Ed25519 key, or a .pub of ssh-agent's."),
+]
+PassphraseFile = Annotated[
+    str | None,
+    Option(
+        metavar="FILE", help="Holds the key's passphrase (else BUNDLEFMT_PASSPHRASE, or a prompt)."
+    ),
+]
+
+
+def signer(key: str, passphrase_file: str | None) -> signing.Signer:
+    def ask() -> str | None:
+        import os
+        from getpass import getpass
+
+        if os.environ.get("BUNDLEFMT_PASSPHRASE") or not (sys.stdin and sys.stdin.isatty()):
+            return None
+        try:
+            return getpass(f"Passphrase for {bundlefmt.printable(key)}: ")
+        except EOFError:
+            return None
+
+    return signing.load_signer(key, ask, passphrase_file=passphrase_file)
+
+
+def keygen(
+    path: Annotated[str, Option("--output", "-o", metavar="KEY", help="Where to write the key.")],
+    comment: Annotated[str, Option(metavar="TEXT", help="A label for the public key.")] = "",
+    json: options.Json = False,
+) -> int:
+    """Make an Ed25519 key in OpenSSH format: KEY, with mode 600, and KEY.pub.
+
+    Examples:
+      bundlefmt keygen -o release.key --comment alice@acme.example
+      ssh-keygen -p -f release.key      # gives it a passphrase
+    """
+    fingerprint = signing.fingerprint(signing.keygen(path, comment=comment))
+    if json:
+        output.json({"path": path, "public": f"{path}.pub", "key": fingerprint})
+    else:
+        output.line(f"wrote {path}, to keep secret, and {path}.pub, to hand out ({fingerprint})")
+    return 0
+
+
+def sign(
+    path: Annotated[str, Argument(metavar="PATH", help="A bundle or folder.")],
+    key: Key,
+    passphrase_file: PassphraseFile = None,
+    id: options.Id = None,
+    force: Annotated[
+        bool, Option("--force", help="Drop from PATH.sig what does not hold for this bundle.")
+    ] = False,
+    allow_withheld: options.AllowWithheld = False,
+    max_entries: options.MaxEntries = None,
+    max_size: options.MaxSize = None,
+    json: options.Json = False,
+) -> int:
+    """Verify a bundle or folder, then add a signature to PATH.sig.
+
+    Examples:
+      bundlefmt sign run.bundle --key ~/.ssh/id_ed25519
+      bundlefmt verify run.bundle --trust ~/.ssh/id_ed25519.pub
+    """
+    loaded = signer(key, passphrase_file)
+    with output.progress("Verifying") as progress:
+        signed = bundlefmt.sign(
+            path,
+            key=loaded,
+            id=id,
+            force=force,
+            allow_withheld=allow_withheld,
+            limits=options.limits(max_entries, max_size),
+            progress=progress,
+        )
+    if json:
+        output.json(signed.to_json())
+    else:
+        output.notes(signed.notes)
+        did = "signed" if signed.added else "had already signed"
+        output.line(f"{signed.path}: {signing.fingerprint(signed.key)} {did} {signed.id}")
+    return 0
