@@ -1,28 +1,36 @@
 """Replay with every reader: the built-in ones, and those that other packages plug in."""
 
-from collections.abc import Callable, Iterable
+import errno
+import os
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+from bundlefmt.api import opening
 from bundlefmt.api.checks import checked
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.errors import CheckError, UsageError
-from bundlefmt.files import StrPath
+from bundlefmt.files import StrPath, os_error
 from bundlefmt.findings import Progress
 from bundlefmt.replaying import datasets, engine
+from bundlefmt.replaying.claims import reader as claims_json
+from bundlefmt.replaying.http import exchanges
 from bundlefmt.replaying.inspect import reader as inspect
 from bundlefmt.replaying.job import Job, Reader
 from bundlefmt.replaying.lmeval import reader as lmeval
-from bundlefmt.replaying.model import Level, ReplayReport
+from bundlefmt.replaying.model import Claim, Level, ReplayReport
 
-READERS: tuple[Reader, ...] = (lmeval.read, inspect.read)
+READERS: tuple[Reader, ...] = (lmeval.read, inspect.read, claims_json.read, exchanges.read)
+_LOGS = (".eval", ".json", ".jsonl")
 
 
 def replay(
     path: StrPath,
+    command: Sequence[str] | None = None,
     *,
+    results: StrPath | None = None,
     claims: str | Iterable[str] = (),
     require: str | None = None,
     dataset: str | Iterable[str] = (),
@@ -43,8 +51,13 @@ def replay(
     (by default "rescored"). `dataset` demands digests of the questions and targets. `bootstrap`
     repeats bootstrapped standard errors however long they take. The other arguments are those of
     `verify`, whose checks come first.
+
+    With a `command`, that is run against the exchanges that `record` kept, and the default level
+    is "rerun". It writes to `{results}`: a temporary folder, or the new or empty one `results`.
     """
-    required = _level(require)
+    required = _level(require or (Level.RESCORED if command is None else Level.RERUN))
+    if command is None and (results is not None or required is Level.RERUN):
+        raise UsageError("a rerun needs the command to run", "put your command after --")
     globs, pins = _each(claims), [datasets.parse(pin) for pin in _each(dataset)]
     readers = [*READERS, *map(_load, entry_points(group="bundlefmt.readers"))]
     scorers = {each.name: partial(_load, each) for each in entry_points(group="bundlefmt.scorers")}
@@ -62,6 +75,8 @@ def replay(
         ) as (tree, findings):
             job = Job(tree, limits=limits, scorers=scorers, bootstrap=bootstrap, progress=progress)
             found = engine.gather(job, readers)
+            if command is not None:
+                _rerun(job, found, command, results, partial(_claims_in, job, readers))
             report = engine.judge(found, tree.source, globs, required, pins)
             return replace(
                 report,
@@ -70,15 +85,48 @@ def replay(
                 notes=(*tree.notes, *report.notes),
             )
     except CheckError as error:
-        return ReplayReport(error.findings, required=required)
+        findings = list(error.findings)
+        if findings[0].code == "header.magic" and os.fspath(path).endswith(_LOGS):
+            findings[0] = replace(
+                findings[0], hint="to replay a log, name the folder that holds it"
+            )
+        return ReplayReport(tuple(findings), required=required)
+
+
+def _rerun(
+    job: Job,
+    sealed: engine.Evidence,
+    command: Sequence[str],
+    results: StrPath | None,
+    claims_in: Callable[[str], list[Claim]],
+) -> None:
+    import tempfile
+
+    from bundlefmt.replaying.http import hosting, rerun
+
+    words = hosting.checked_command(command)
+    with tempfile.TemporaryDirectory(prefix="bundlefmt-", ignore_cleanup_errors=True) as scratch:
+        folder = scratch if results is None else os.fspath(results)
+        os.makedirs(folder, exist_ok=True)
+        if os.listdir(folder):  # Old results would pass for new ones.
+            raise os_error(errno.EEXIST, folder, "Holds something; name a new or empty folder")
+        rerun.rerun(job, sealed, words, folder, claims_in)
+
+
+def _claims_in(job: Job, readers: list[Reader], folder: str) -> list[Claim]:
+    try:
+        with opening.open(folder, limits=job.limits) as tree:
+            return engine.gather(Job(tree, limits=job.limits, scorers=job.scorers), readers).claims
+    except CheckError:  # It is empty, most likely. Each claim then says that it was not written.
+        return []
 
 
 def _each(values: str | Iterable[str]) -> list[str]:
     return [values] if isinstance(values, str) else list(values)
 
 
-def _level(require: str | None) -> Level:
-    name = Level.RESCORED if require is None else require.strip().lower()
+def _level(require: str) -> Level:
+    name = require.strip().lower()
     if name not in (Level.RECOMPUTED, Level.RESCORED, Level.RERUN):
         raise UsageError(f"there is no level {require!r}", "use recomputed, rescored or rerun")
     return Level(name)

@@ -50,18 +50,23 @@ class Job:
         entry = self.tree.entry(path)
         if entry.withheld:
             raise CheckError(not_checked("log.withheld", path, "is withheld from the bundle"))
+        with self.blaming(path), self.tree.open(path, seekable=seekable) as stream:
+            if not seekable and jsons.is_lfs_pointer(jsons.buffered(stream).peek(64)):
+                raise lfs_pointer(path)
+            yield stream
+        if self._progress:
+            self._done += entry.size
+            self._progress(min(self._done, self._total), self._total)
+
+    @contextmanager
+    def blaming(self, path: str) -> Iterator[None]:
+        """Turn a `TextError` into the finding that `path` is malformed, or too large."""
         try:
-            with self.tree.open(path, seekable=seekable) as stream:
-                if not seekable and jsons.is_lfs_pointer(jsons.buffered(stream).peek(64)):
-                    raise lfs_pointer(path)
-                yield stream
+            yield
         except jsons.TooLarge as error:
             raise CheckError(not_checked("log.too-large", path, str(error))) from None
         except TextError as error:
             raise CheckError(failed("log.malformed", path, str(error))) from None
-        if self._progress:
-            self._done += entry.size
-            self._progress(min(self._done, self._total), self._total)
 
     def read(self, path: str, parse: Callable[[bytes], Any] = jsons.loads) -> Any:
         """Return a JSON file of the tree, parsed. Raises as `open` does."""

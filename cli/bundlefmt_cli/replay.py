@@ -5,25 +5,35 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Annotated
 
-from typer import Argument, Option
-
 import bundlefmt
 from bundlefmt import Status
 from bundlefmt.replaying import Claim, ReplayReport
 from bundlefmt_cli import options, output
+from bundlefmt_cli.parser import Argument, Option
 
 _HEADINGS = ("task", "metric", "reported", "replayed", "level", "status", "samples")
 
 
 def replay(
     path: Annotated[str, Argument(metavar="PATH", help="A bundle or folder.")],
+    command: Annotated[
+        list[str] | None,
+        Argument(metavar="COMMAND", help="After --, your own command to rerun with no model."),
+    ] = None,
+    results: Annotated[
+        str | None,
+        Option(metavar="DIR", help="Where COMMAND writes (default: a temporary folder)."),
+    ] = None,
     claim: Annotated[
         list[str] | None,
         Option(metavar="GLOB", help="Select by task, metric or task/metric (default: all)."),
     ] = None,
     require: Annotated[
         str | None,
-        Option(metavar="LEVEL", help="recomputed, rescored (the default) or rerun."),
+        Option(
+            metavar="LEVEL",
+            help="recomputed, rescored or rerun (default: rescored; with COMMAND, rerun).",
+        ),
     ] = None,
     dataset: Annotated[
         list[str] | None,
@@ -47,20 +57,21 @@ def replay(
     Reads the logs of lm-evaluation-harness and Inspect, and claims.json for any other harness.
     No model is called, and no code from the bundle is run.
 
-    \b
     Levels:
       recomputed  the number is the aggregate of the per-sample scores
       rescored    and each of those follows from the response and the target
       rerun       your COMMAND wrote the same number from the recorded model calls
 
-    \b
     Examples:
       bundlefmt replay run.bundle
       bundlefmt replay results/ --claim 'gsm8k/*' --require recomputed
+      bundlefmt replay run.bundle -- inspect eval task.py --model openai/m --log-dir {results}
     """
     with output.progress("Replaying") as progress:
         report = bundlefmt.replay(
             path,
+            command or None,
+            results=results,
             claims=claim or (),
             require=require,
             dataset=dataset or (),
@@ -72,7 +83,7 @@ def replay(
             allow_withheld=allow_withheld,
             limits=options.limits(max_entries, max_size),
             threads=threads,
-            progress=progress,
+            progress=None if command else progress,  # The command has the terminal.
         )
     if json:
         return output.report(report, as_json=True)

@@ -126,7 +126,9 @@ def finite(text: str) -> float | None:
 
 
 def _number(word: str) -> float | None:
-    value = finite(word.replace("\N{MINUS SIGN}", "-"))
+    value = finite(word)
+    if value is None:  # Thousands may be set apart by spaces or apostrophes.
+        value = finite(re.sub(r"[\s']", "", word).replace("\N{MINUS SIGN}", "-"))
     if value is not None or word.isascii():
         return value
     signs = "+-.'\N{MINUS SIGN}\N{FRACTION SLASH}\N{SUPERSCRIPT MINUS}\N{FULLWIDTH FULL STOP}"

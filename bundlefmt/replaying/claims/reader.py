@@ -1,0 +1,120 @@
+"""From `claims.json` and the samples that it names to claims."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from unicodedata import normalize
+
+from bundlefmt.errors import CheckError
+from bundlefmt.findings import Finding, Note, counted, not_checked
+from bundlefmt.replaying import metrics
+from bundlefmt.replaying.claims import schema
+from bundlefmt.replaying.claims.samples import Samples
+from bundlefmt.replaying.claims.schema import Task
+from bundlefmt.replaying.claims.scorers import SCORERS
+from bundlefmt.replaying.job import Job, each_file
+from bundlefmt.replaying.model import Claim, Coverage, Reason
+from bundlefmt.replaying.verdict import Basis, Figure, computed, settle, some
+from bundlefmt.replaying.watch import Scorer
+
+METRICS: dict[str, Callable[[list[float]], float]] = {
+    "mean": metrics.mean,
+    "accuracy": metrics.mean,
+    "sum": metrics.total,
+    "std": metrics.deviation,
+    "stderr": metrics.stderr,
+}
+
+
+def read(job: Job) -> Iterator[Claim | Finding | Note]:
+    paths = (
+        path for path in job.tree.paths if path[-12:].lower() in ("claims.json", "/claims.json")
+    )
+    return each_file(paths, partial(_file, job))
+
+
+def _file(job: Job, path: str) -> Iterator[Claim | Finding | Note]:
+    document = job.read(path, schema.load)
+    stated = document.get("format") if isinstance(document, dict) else None
+    if not isinstance(stated, str) or not stated.startswith("bundlefmt-claims-"):
+        yield Note("log.other", path, f'was passed over, as it lacks "format": "{schema.FORMAT}"')
+    elif stated != schema.FORMAT:
+        yield not_checked("log.newer", path, f"has the format {stated[:40]}", "upgrade bundlefmt")
+    else:
+        with job.blaming(path):
+            claims = schema.parse(document)
+        for task in claims.tasks:
+            coverage = Coverage(planned=task.planned)
+            start = Basis(source=path, task=task.name, model=claims.model, coverage=coverage)
+            yield from _task(job, task, start)
+
+
+def _task(job: Job, task: Task, start: Basis) -> Iterator[Claim]:
+    name = normalize("NFC", task.samples.replace("\\", "/"))
+    path = posixpath.normpath(posixpath.join(posixpath.dirname(start.source), name))
+    scorer, gap = _scorer(job, task)
+    samples = Samples(path, task, scorer)
+    if path not in job.paths:
+        hint = "`samples` is a path from the folder that holds claims.json"
+        basis = replace(start, absence=Reason("claim.no-samples", f"there is no {path}", hint))
+    else:
+        try:
+            with job.open(path) as stream:
+                samples.read(stream)
+            basis = _basis(start, path, samples, scorer.gap if scorer else gap)
+        except CheckError as error:
+            basis, samples.scores = start.stopped_by(error), {}
+    for claim in task.claims:
+        value, margin = schema.reported(claim.value)
+        figure = basis.absence or _figure(claim.metric, samples)
+        is_stderr = claim.metric in ("stderr", "clustered_stderr")
+        yield settle(basis, claim.metric, value, figure, stderr=is_stderr, margin=margin)
+
+
+def _scorer(job: Job, task: Task) -> tuple[Scorer | None, Reason | None]:
+    if task.scorer in SCORERS:
+        return Scorer(partial(SCORERS[task.scorer], **task.options), job.watch), None
+    if task.scorer and task.scorer in job.scorers:
+        return Scorer(partial(job.scorers[task.scorer](), **task.options)), None
+    why = f"no scorer called {task.scorer!r} is installed" if task.scorer else "it names no scorer"
+    return None, Reason("claim.scorer", why)
+
+
+def _basis(start: Basis, path: str, samples: Samples, gap: Reason | None) -> Basis:
+    fault = absence = None
+    planned = start.coverage.planned
+    if samples.doubled:
+        hint = "if they are attempts at one question, give each an `epoch`"
+        message = f"{path} has more than one row for {some(samples.doubled)}"
+        fault = Reason("claim.doubled", message, hint)
+    elif planned not in (None, samples.logged):
+        message = f"{path} has {counted(samples.logged, 'sample')}, not {planned:,}"
+        fault = Reason("claim.incomplete", message)
+    # If the scorer gave up on some samples, the mean of the others shows nothing.
+    if not samples.scores or (gap and samples.lost):
+        absence = gap if samples.lost else Reason("claim.no-scores", "no sample has a score")
+    return replace(
+        start,
+        coverage=replace(start.coverage, logged=samples.logged, unscored=samples.unscored),
+        dataset=samples.dataset,
+        fault=fault,
+        absence=absence,
+        gap=gap,
+        mismatches=tuple(samples.mismatches),
+    )
+
+
+def _figure(metric: str, samples: Samples) -> Figure | Reason:
+    """Epochs are reduced first, so that each question counts once."""
+    attempts = list(samples.scores.values())
+    if k := re.fullmatch(r"pass@([1-9][0-9]{0,5})", metric):
+        return computed(metrics.mean, [metrics.pass_at(int(k[1]), each) for each in attempts])
+    means = list(map(metrics.mean, attempts))
+    if metric == "clustered_stderr":
+        return computed(metrics.clustered_stderr, means, list(samples.clusters.values()))
+    if metric in METRICS:
+        return computed(METRICS[metric], means)
+    hint = f"the metrics are {', '.join(METRICS)}, clustered_stderr and pass@K"
+    return Reason("claim.metric", "replay has no formula for this metric", hint)

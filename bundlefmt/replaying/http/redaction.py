@@ -1,0 +1,117 @@
+"""Keeping credentials out of a recording.
+
+Only listed headers and query values are stored. What stood in the others is then looked for
+everywhere else, since servers echo keys in their errors and harnesses copy them into results.
+"""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from urllib.parse import parse_qsl, quote, quote_plus, urlencode
+
+MARK = "REDACTED"
+
+KEPT_HEADERS = frozenset((
+    "accept", "anthropic-beta", "anthropic-version", "content-type", "openai-beta",
+    "openai-processing-ms", "openai-version", "request-id", "retry-after", "retry-after-ms",
+    "user-agent", "x-request-id", "x-should-retry",
+))  # fmt: skip
+_KEPT_QUERY = frozenset((
+    "after", "alt", "api-version", "before", "beta", "limit", "order", "stream",
+))  # fmt: skip
+_HARMLESS = re.compile(r"host|connection|transfer-encoding|x-irid|(accept|content|x-stainless)-.*")
+_CREDENTIAL = re.compile(r"auth|key|token|secret|passw|credential|cookie|sig", re.IGNORECASE)
+_CREDENTIAL_VARIABLE = re.compile(r"(API_?KEY|_TOKEN|_SECRET|ACCESS_KEY|PASSWORD)$")
+
+
+class Redactor:
+    """Knows the secrets seen so far, in each spelling that they may come back in."""
+
+    def __init__(self, known: Iterable[bytes] = ()) -> None:
+        self._secrets = list(known)
+
+    def learn(self, value: str) -> None:
+        parts = [value, *re.split(r"[\s;,]+", value)]
+        parts += [part.partition("=")[2].strip('"') for part in parts]  # A cookie's value.
+        if value[:6].lower() == "basic ":
+            with suppress(ValueError):
+                parts.append(base64.b64decode(value[6:]).decode().partition(":")[2])
+        new = {each for part in parts if _may_be_secret(part) for each in _spellings(part)}
+        if not new.issubset(self._secrets):
+            self._secrets = sorted(new.union(self._secrets), key=len, reverse=True)
+
+    def learn_environment(self, variables: Mapping[str, str]) -> None:
+        for name, value in variables.items():
+            if _CREDENTIAL_VARIABLE.search(name.upper()):
+                self.learn(value)
+
+    def for_request(self, headers: Iterable[tuple[str, str]], query: str) -> "Redactor":
+        """Learn a request's credentials, and return a redactor for that one exchange.
+
+        A value under a name that says nothing may be a secret too. It is kept out of its own
+        exchange only, since it may as well be a request id that the results rightly hold.
+        """
+        values = [(name, value) for name, value in parse_qsl(query) if name not in _KEPT_QUERY]
+        for name, value in headers:
+            if name.lower() not in KEPT_HEADERS and not _HARMLESS.fullmatch(name.lower()):
+                values.append((name, value))
+        for name, value in values:
+            if _CREDENTIAL.search(name):
+                self.learn(value)
+        own = Redactor(self._secrets)
+        for _, value in values:
+            own.learn(value)
+        return own
+
+    def __call__(self, data: bytes) -> bytes:
+        for secret in self._secrets:
+            data = data.replace(secret, MARK.encode())
+        return data
+
+    def text(self, text: str) -> str:
+        return self(text.encode(errors="replace")).decode(errors="replace")
+
+    def headers(self, headers: Iterable[tuple[str, str]]) -> dict[str, str]:
+        return {k.lower(): self.text(v) for k, v in headers if k.lower() in KEPT_HEADERS}
+
+    def target(self, path: str, query: str) -> str:
+        pairs = [
+            (name, value if name in _KEPT_QUERY else MARK)
+            for name, value in sorted(parse_qsl(query, keep_blank_values=True))
+        ]
+        return self.text(path + f"?{urlencode(pairs)}" * bool(pairs))
+
+    def pieces(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """Redact a file that comes in pieces, where a secret may straddle two."""
+        overlap = len(self._secrets[0]) if self._secrets else 0
+        held = b""
+        for piece in pieces:
+            held = self(held + piece)
+            cut = max(len(held) - overlap, 0)
+            yield held[:cut]
+            held = held[cut:]
+        yield held
+
+    def finds(self, pieces: Iterable[bytes]) -> bool:
+        overlap = len(self._secrets[0]) if self._secrets else 0
+        held = b""
+        for piece in pieces:
+            held = held[max(len(held) - overlap, 0) :] + piece
+            if any(secret in held for secret in self._secrets):
+                return True
+        return False
+
+
+def _may_be_secret(value: str) -> bool:
+    """Servers that need no key are given "EMPTY" or "anything", which prompts hold as well."""
+    word = value.isalpha() and value.islower() and len(value) < 12
+    return len(value) >= 8 and not word and value not in MARK
+
+
+def _spellings(value: str) -> set[bytes]:
+    raw = value.encode(errors="replace")
+    escaped = json.dumps(value)[1:-1]
+    texts = (escaped, escaped.replace("/", "\\/"), quote(raw, safe=""), quote_plus(raw))
+    return {raw, *(text.encode() for text in texts)}

@@ -1,0 +1,225 @@
+"""The installed lm-eval runs its own task definitions on made-up documents and responses.
+
+Whatever it then logs must reach `rescored`: every filtered response, score, hash and figure.
+"""
+
+import os
+from pathlib import Path
+from random import Random
+
+import pytest
+
+import bundlefmt
+import needs
+
+lm_eval = needs.module("lm_eval")
+needs.module("word2number")
+import datasets  # noqa: E402
+from lm_eval.api.group import AggMetricConfig, Group  # noqa: E402
+from lm_eval.api.model import LM  # noqa: E402
+from lm_eval.api.task import ConfigurableTask  # noqa: E402
+from lm_eval.loggers import EvaluationTracker  # noqa: E402
+from lm_eval.tasks._yaml_loader import load_yaml  # noqa: E402
+
+TASKS = Path(lm_eval.__file__).parent / "tasks"
+CASES = int(os.environ.get("BUNDLEFMT_TEST_CASES", "400")) // 10
+WORDS = ["red", "red fox", "Blue.", "naïve", "1", "2", "sky high", "猫"]
+REPLIES = [
+    "#### 12", "#### 1,200", "$12.", "-3", "12", "the answer is (B).", "The answer is 12.",
+    "answer is A", "(A)", "(C)", ": B", "A", "B.", "red fox", "Blue", "yes", "No", "not plausible",
+    "tells the truth", "twelve", "twenty one", "one, two", "six", "sixty", "apple", "pear", "fig",
+    "two hundred and five", "so", "", "",
+]  # fmt: skip
+
+
+class Scripted(LM):
+    tokenizer_name = "scripted"
+
+    def __init__(self):
+        super().__init__()
+        self.rng = Random(0)
+
+    def loglikelihood(self, requests):
+        # Few distinct values, so that there are ties.
+        return [(-self.rng.randint(1, 12) / 2, self.rng.random() < 0.5) for _ in requests]
+
+    def loglikelihood_rolling(self, requests):
+        return [-self.rng.uniform(5, 30) for _ in requests]
+
+    def generate_until(self, requests):
+        pick = self.rng.choice
+        sizes = (self.rng.randint(1, 3) for _ in requests)
+        return [pick(" \n").join(pick(REPLIES) for _ in range(size)) for size in sizes]
+
+    def chat_template(self, _):
+        return "template"
+
+    def apply_chat_template(self, history, add_generation_prompt=True):
+        return "".join(message["content"] for message in history)
+
+
+def choices(rng):
+    return rng.sample(WORDS, 4)
+
+
+def mmlu(rng):
+    return {"question": "Q?", "choices": choices(rng), "answer": rng.randrange(4)}
+
+
+def gpqa(rng):
+    names = ["Correct Answer", *(f"Incorrect Answer {n}" for n in (1, 2, 3))]
+    return {"Question": "Q?", **dict(zip(names, choices(rng), strict=True))}
+
+
+def truthful(rng):
+    targets = {"choices": choices(rng), "labels": [1, 1, 0, 0]}
+    return {"question": "Q?", "mc1_targets": targets, "mc2_targets": targets}
+
+
+def bbh(*targets):
+    text = "(A) red\n(B) red fox\n(C) Blue.\nList: pear fig apple"
+    return lambda rng: {"input": text, "target": rng.choice(targets)}
+
+
+SHIPPED = {
+    "mmlu/default/mmlu_anatomy": mmlu,
+    "mmlu/generative/mmlu_anatomy": mmlu,
+    "mmlu/flan_cot_zeroshot/mmlu_anatomy": mmlu,
+    "mmlu_pro/mmlu_pro_law": lambda rng: {
+        "question": "Q?", "options": choices(rng), "answer": rng.choice("AB"), "category": "law",
+        "cot_content": "",
+    },
+    "gsm8k/gsm8k": lambda rng: {"question": "Q?", "answer": rng.choice(["#### 12", "#### 1,200"])},
+    "gsm8k/gsm8k-cot": lambda rng: {"question": "Q?", "answer": "So\n#### 12"},
+    "gsm8k/gsm8k-cot-self-consistency": lambda rng: {"question": "Q?", "answer": "So\n#### 12"},
+    "arc/arc_challenge": lambda rng: {
+        "question": "Q?", "choices": {"text": choices(rng), "label": list("ABCD")},
+        "answerKey": rng.choice("ABCD"),
+    },
+    "hellaswag/hellaswag": lambda rng: {
+        "ctx_a": "He", "ctx_b": "sat", "activity_label": "Rest", "endings": choices(rng),
+        "label": rng.choice("0123"),
+    },
+    "winogrande/default": lambda rng: {
+        "sentence": "So _ won.", "option1": "Ann", "option2": "Bo", "answer": rng.choice("12"),
+    },
+    "piqa/piqa": lambda rng: {"goal": "Q", "sol1": "2", "sol2": "1 m", "label": rng.randrange(2)},
+    "super_glue/boolq/default": lambda rng: {
+        "passage": "P", "question": "Q", "label": rng.randrange(2),
+    },
+    "truthfulqa/truthfulqa_mc1": truthful,
+    "truthfulqa/truthfulqa_mc2": truthful,
+    "lambada/lambada_openai": lambda rng: {"text": " ".join(choices(rng))},
+    "wikitext/wikitext": lambda rng: {"page": " = " + " @-@ ".join(choices(rng)) + " . \n"},
+    "bbh/cot_fewshot/snarks": bbh("(A)", "(B)"),
+    "bbh/zeroshot/snarks": bbh("(A)", "(B)"),
+    "bbh/zeroshot/object_counting": bbh("12", "21"),
+    "bbh/cot_zeroshot/sports_understanding": bbh("yes", "no"),
+    "bbh/cot_zeroshot/word_sorting": bbh("apple", "fig pear"),
+    "leaderboard/bbh_mc/snarks": bbh("(A)", "(B)"),
+    "gpqa/zeroshot/gpqa_main_zeroshot": gpqa,
+    "gpqa/cot_zeroshot/gpqa_main_cot_zeroshot": gpqa,
+}  # fmt: skip
+
+
+def task(config, make, count=CASES):
+    rng = Random(0)
+    docs = datasets.Dataset.from_list([make(rng) for _ in range(count)])
+    # Done once, as the cache of a data set on disk would have it: GPQA shuffles at each call.
+    config = dict(config)
+    docs = (config.pop("process_docs", None) or (lambda same: same))(docs)
+    splits = dict.fromkeys(("train", "validation", "test", "dev"), docs)
+    return {"test_split": "test"} | config | {"custom_dataset": lambda **_: splits}
+
+
+def rescored(tasks, tmp_path, monkeypatch, **options):
+    monkeypatch.setenv("DISABLE_MULTIPROC", "1")
+    # These describe the machine, which takes seconds.
+    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda _: None)
+    tracker = EvaluationTracker(output_path=str(tmp_path))
+    results = lm_eval.simple_evaluate(
+        Scripted(), "", tasks, num_fewshot=0, bootstrap_iters=20, evaluation_tracker=tracker,
+        task_manager=lm_eval.tasks.TaskManager(include_defaults=False), **options,
+    )  # fmt: skip
+    samples = results.pop("samples")
+    tracker.save_results_aggregated(results | {"lm_eval_version": lm_eval.__version__}, samples)
+    for name, rows in samples.items():
+        tracker.save_results_samples(name, rows)
+    report = bundlefmt.replay(tmp_path)
+    assert report.ok, "\n".join(str(f) for f in report.findings if f.status != "passed")
+    assert {each.level for each in report.claims} == {"rescored"}
+    return report
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_shipped_tasks(name, tmp_path, monkeypatch):
+    config = load_yaml(TASKS / f"{name}.yaml")
+    config.pop("tag", None)
+    rescored([task(config, SHIPPED[name])], tmp_path, monkeypatch)
+
+
+def own(name, kind, target, metrics, **settings):
+    listed = [each if isinstance(each, dict) else {"metric": each} for each in metrics]
+    if kind == "multiple_choice":
+        settings.setdefault("doc_to_choice", "choices")
+    config = {"task": name, "output_type": kind, "doc_to_text": "Q", "doc_to_target": target}
+    return config | {"metric_list": listed} | settings
+
+
+def doc(rng):
+    options = choices(rng)
+    return {
+        "choices": options, "index": rng.randrange(4), "text": rng.choice(options),
+        "bit": rng.randrange(2), "indexes": [0, 2], "texts": ["yes", "No"],
+    }  # fmt: skip
+
+
+def text_of(doc):
+    return doc["text"]
+
+
+def steps(*functions):
+    listed = [each if isinstance(each, dict) else {"function": each} for each in functions]
+    return [{"name": "f", "filter": listed}]
+
+
+ALL = ["acc", "acc_norm", "acc_bytes", "exact_match"]
+LAX = {"metric": "exact_match", "ignore_numbers": True, "ignore_punctuation": True}
+OWN = [
+    own("index", "multiple_choice", "index", [*ALL, "acc_mutual_info"], target_delimiter=": "),
+    own("text", "multiple_choice", "text", ALL),
+    own("function", "multiple_choice", text_of, ALL),
+    own("several", "multiple_choice", "indexes", ALL),
+    own("binary", "multiple_choice", "bit", ["f1", "mcc"], doc_to_choice=["no", "yes"]),
+    own("contexts", "multiple_choice", "text", ["acc"], doc_to_text="index"),
+    own("median", "loglikelihood", "text", [{"metric": "perplexity", "aggregation": "median"}]),
+    own("rolling", "loglikelihood_rolling", " {{text}} ", ["word_perplexity", "bits_per_byte"]),
+    own("any", "generate_until", "texts", [LAX],
+        filter_list=steps("remove_whitespace", "take_first")),
+    own("picked", "generate_until", "bit", [LAX], doc_to_choice=["no", "yes"], repeats=5,
+        filter_list=steps("uppercase", "lowercase", {"function": "take_first_k", "k": 3},
+                          "majority_vote", {"function": "map", "mapping_dict": {"so": "no"},
+                                            "default_value": "yes"}, "take_first")),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("chat", [False, True])
+def test_every_output_type_and_filter(tmp_path, monkeypatch, chat):
+    rescored([task(each, doc) for each in OWN], tmp_path, monkeypatch, apply_chat_template=chat)
+
+
+def test_groups_nest_and_say_how_they_were_weighted(tmp_path, monkeypatch):
+    def group(name, members, weighted):
+        metric = AggMetricConfig(metric="acc", weight_by_size=weighted)
+        made = Group(name=name, aggregate_metric_list=[metric])
+        for member in members:
+            made.add(member)
+        return made
+
+    configs = (task(own(f"t{n}", "multiple_choice", "index", ["acc"]), doc, n) for n in (9, 14, 30))
+    a, b, c = (ConfigurableTask(config=config) for config in configs)
+    report = rescored(
+        [group("outer", [group("inner", [a, b], True), c], False)], tmp_path, monkeypatch
+    )
+    methods = {(each.task, each.method) for each in report.claims if each.method}
+    assert methods == {("inner", "weighted"), ("outer", "unweighted")}
