@@ -1,7 +1,7 @@
 """Publishing: in one step by the operator, or in two, as a submission that the operator admits."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -48,22 +48,12 @@ def publish(
     name, version, operator = names.name(name), names.version(version), as_signer(key)
     signer = operator if author is None else as_signer(author)
     origin = read_head(as_folder(directory)).origin
-    with _as_file(bundle, limits, progress) as (path, notes):
-        with Bundle(path, limits) as opened:
-            entry = _release(signer, bundle, opened.id, origin, name, version)
-        logged = admit_release(
-            directory,
-            operator,
-            entry,
-            path,
-            shown=os.fspath(bundle),
-            proof=beside(bundle, proofs.SUFFIX),
-            admission=_admission(require_replay, admission, allow_withheld, limits),
-            allow_withheld=allow_withheld,
-            limits=limits,
-            progress=progress,
-        )
-    return replace(logged, notes=notes + logged.notes)
+    check = _admission(require_replay, admission, allow_withheld, limits)
+
+    def entry_for(id: str) -> Entry:
+        return _release(signer, bundle, id, origin, name, version)
+
+    return _take(directory, operator, bundle, entry_for, check, allow_withheld, limits, progress)
 
 
 def submit(
@@ -119,15 +109,33 @@ def admit(
     if bundle is None and not subject.endswith(ENTRY_SUFFIX):
         raise UsageError(f"{subject} is a release; name its bundle too")
     bundle = subject.removesuffix(ENTRY_SUFFIX) if bundle is None else bundle
+    check = _admission(require_replay, admission, allow_withheld, limits)
+    return _take(
+        directory, operator, bundle, lambda _: submitted, check, allow_withheld, limits, progress
+    )
+
+
+def _take(
+    directory: StrPath,
+    operator: Signer,
+    bundle: StrPath,
+    entry_for: Callable[[str], Entry],
+    admission: Admission | None,
+    allow_withheld: bool,
+    limits: Limits,
+    progress: Progress | None,
+) -> Logged:
     with _as_file(bundle, limits, progress) as (path, notes):
+        with Bundle(path, limits) as opened:
+            entry = entry_for(opened.id)
         logged = admit_release(
             directory,
             operator,
-            submitted,
+            entry,
             path,
             shown=os.fspath(bundle),
             proof=beside(bundle, proofs.SUFFIX),
-            admission=_admission(require_replay, admission, allow_withheld, limits),
+            admission=admission,
             allow_withheld=allow_withheld,
             limits=limits,
             progress=progress,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from bundlefmt.bundle.limits import Limits
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.errors import CheckError
 from bundlefmt.files import StrPath, sync_folder, write_file
 from bundlefmt.findings import Note, Progress, Report
@@ -27,10 +27,10 @@ def admit_release(
     *,
     shown: str,
     proof: str,
-    admission: Admission | None,
-    allow_withheld: bool,
-    limits: Limits,
-    progress: Progress | None,
+    admission: Admission | None = None,
+    allow_withheld: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: Progress | None = None,
 ) -> Logged:
     """Store the bundle file `bundle`, known to people as `shown`, log `entry` and write `proof`."""
     folder, id = as_folder(directory), entry[0]["id"]

@@ -183,7 +183,8 @@ class Index:
 @lru_cache(maxsize=2)
 def _insert(count: int) -> str:
     """Return one statement for `count` rows, given the first position and then their topics."""
-    return "INSERT INTO topics VALUES " + ", ".join(f"(?1 + {n}, ?, ?, ?)" for n in range(count))
+    # SQLite gives a row with no position the one after the highest.
+    return "INSERT INTO topics VALUES (?, ?, ?, ?)" + ", (NULL, ?, ?, ?)" * (count - 1)
 
 
 def _downloads(tree: Tiles, numbers: range) -> Iterable[tuple[bytes, bool]]:

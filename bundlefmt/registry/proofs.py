@@ -12,7 +12,7 @@ from bundlefmt.findings import Finding, failed, not_checked, passed
 from bundlefmt.registry import checkpoints, entries
 from bundlefmt.registry.checkpoints import NUMBER, Checkpoint
 from bundlefmt.registry.entries import Entry
-from bundlefmt.signing.encoding import from_base64, read_text, to_base64, utc
+from bundlefmt.signing.encoding import from_base64, read_mailed, to_base64, utc
 from bundlefmt.signing.policy import Policy
 
 SUFFIX = ".tlog-proof"
@@ -36,8 +36,7 @@ class Proof(NamedTuple):
 def read(path: str) -> Proof | None:
     """Return the proof in a file, unverified, or None if there is no file."""
     try:
-        # No signed byte is a carriage return, so undoing what an editor did loses nothing.
-        head, _, note = read_text(path).strip("\n").partition("\n\n")
+        head, _, note = read_mailed(path).partition("\n\n")
         match = _HEAD.fullmatch(head)
         if not match:
             raise ValueError(f"does not begin with {_FIRST_LINE}, an extra line and an index")
@@ -46,7 +45,7 @@ def read(path: str) -> Proof | None:
         return None
     except ValueError as error:
         raise CheckError(failed("proof.malformed", path, f"the proof {error}")) from None
-    return Proof(entry, int(match[2]), hashes, checkpoints.parse(note.encode() + b"\n", path))
+    return Proof(entry, int(match[2]), hashes, checkpoints.parse(note.encode(), path))
 
 
 def check(proof: Proof, policy: Policy, id: str, subject: str) -> Entry:
@@ -74,7 +73,8 @@ def check_id(entry: Entry, id: str, subject: str) -> None:
 
 
 def included(entry: Entry, position: int, subject: str) -> Finding:
-    message = f"{entries.title(entry[0])} is entry {position} of {entry[0]['origin']}"
+    title, place = entries.title(entry[0]), f"is entry {position} of {entry[0]['origin']}"
+    message = place if subject == title else f"{title} {place}"
     return passed("log.included", subject, message)
 
 

@@ -124,6 +124,7 @@ class Registry:
 
     def check(self, release: Release) -> Resolved:
         """Hold a release to the policy: its signers, its witnesses, and any revocation."""
+        release = lookup(self, str(release))  # The caller's may be from before a revocation.
         findings, time = standing(self, release, str(release))
         if any(finding.status is Status.FAILED for finding in findings):
             raise CheckError(*findings)

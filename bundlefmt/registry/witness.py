@@ -11,7 +11,7 @@ from bundlefmt.registry.log import HEAD, SIZES, opened, witnessed_path
 from bundlefmt.registry.storage import Location, as_folder, as_storage
 from bundlefmt.registry.writer import exclusive, put
 from bundlefmt.signing import names
-from bundlefmt.signing.encoding import now, read_text, utc
+from bundlefmt.signing.encoding import now, read_mailed, utc
 from bundlefmt.signing.policy import Policy, as_policy
 from bundlefmt.signing.signers import Signer, as_signer
 from bundlefmt.signing.vkeys import WITNESS, VerifierKey
@@ -53,7 +53,7 @@ def _is_cosignature(path: StrPath, vkey: VerifierKey) -> bool:
 
 def _read(path: StrPath) -> Checkpoint:
     try:
-        return checkpoints.parse(read_text(path).strip("\n").encode() + b"\n", os.fspath(path))
+        return checkpoints.parse(read_mailed(path).encode(), os.fspath(path))
     except TextError as error:
         raise CheckError(failed("checkpoint.malformed", os.fspath(path), str(error))) from None
 
@@ -78,10 +78,8 @@ def attach(
                 raise CheckError(failed("witness.unknown", subject, message, hint))
             vkeys = [policy.log.witnesses[name] for name in witnesses]
             # The store keeps each witness's first time, which dates entries, and its last.
-            stored = _merged(log.stored(note.size) or note, note, vkeys, first_too=True)
-            known = [log.key, *vkeys]
-            if log.stored(note.size) is None:
-                stored = stored.with_lines(e for e in stored.lines if any(map(e.by, known)))
+            bare = note.with_lines(line for line in note.lines if line.by(log.key))
+            stored = _merged(log.stored(note.size) or bare, note, vkeys, first_too=True)
             put(folder, witnessed_path(note.size), _bytes(stored, subject))
             sizes = sorted({*log.witnessed_sizes, note.size})
             put(folder, SIZES, "".join(f"{size}\n" for size in sizes).encode())

@@ -49,6 +49,12 @@ def read_text(path: StrPath) -> str:
     return decode(read_small(path))
 
 
+def read_mailed(path: StrPath) -> str:
+    """Return a signed text as it was before an editor or a mail program touched its line ends."""
+    lines = (line.rstrip(" \t") for line in read_text(path).split("\n"))
+    return "\n".join(lines).strip("\n") + "\n"
+
+
 def content_lines(text: str) -> list[tuple[int, str]]:
     """Return the lines that are neither blank nor comments, trimmed, each with its number."""
     # Files joined with `cat` have a byte order mark where each began.

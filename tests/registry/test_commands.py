@@ -82,7 +82,7 @@ def test_a_submitter_from_first_to_last(shop):
     ok(f"{submit} 2 --name alice/x")
     shop.bundle("b")
     assert refused(f"{admit} b.bundle") == {"store.id"}
-    ok(f"{submit} 2 --name alice/x --origin elsewhere")
+    ok(f"{submit} 2 --name alice/x".replace(shop.origin, "elsewhere"))
     assert refused(admit) == {"registry.origin"}
     ok(f"registry submit-deprecation alice/x@1 --origin {shop.origin} --key alice -o d")
     ok("registry admit reg d --key op")
@@ -201,6 +201,46 @@ def test_what_is_refused_leaves_nothing(shop):
     with pytest.raises(UsageError, match="reason"):
         registry.deprecate("reg", "acme/x@0", key="op", reason="x" * 1025)
     assert read_tree("reg") == before
+
+
+def test_require_replay(shop):
+    shutil.copytree(needs.ROOT / "docs/examples/claims/sheet", "sheet")
+    publish = "registry publish reg sheet --name a --key op --require-replay --version"
+    ok(f"{publish} 1")
+    before, claims = read_tree("reg"), Path("sheet/claims.json")
+    claims.write_text(claims.read_text().replace("0.50", "0.90"))
+    assert refused(f"{publish} 2")
+    ok(f"registry submit sheet --origin {shop.origin} --name a --version 2 --key op")
+    assert refused("registry admit reg sheet.entry --key op --require-replay")
+    assert read_tree("reg") == before
+
+
+def test_withheld_content_is_asked_for_and_never_replaces_more(shop):
+    for name in ("some", "all"):
+        shutil.copy(needs.ROOT / f"vectors/bundle/valid/withheld-{name}.bundle", name)
+
+    def publish(name, **options):
+        logged = bundlefmt.publish("reg", name, name="a", version="1", key="op", **options)
+        return Path(f"reg/bundles/{logged.id}.bundle").read_bytes()
+
+    with pytest.raises(CheckError, match="is withheld"):
+        publish("all")
+    stored = [publish(name, allow_withheld=True) for name in ("all", "some", "all")]
+    assert stored == [Path(name).read_bytes() for name in ("all", "some", "some")]
+    assert cli("registry", "fetch", "reg", "a").exit == 3
+    ok("registry fetch reg a --allow-withheld")
+    assert shop.audit()
+    assert "content.withheld" in codes(shop.audit(), Status.NOT_CHECKED)
+
+
+def test_a_release_from_an_earlier_view_is_checked_anew(shop):
+    registry.add_key("reg", "alice.pub", key="op")
+    shop.publish("1", author="alice")
+    with shop.open() as opened:
+        release = opened.resolve("acme/x").release
+    registry.revoke_key("reg", "alice.pub", key="op", since=0)
+    with shop.open() as opened, pytest.raises(CheckError, match="distrusted"):
+        opened.check(release)
 
 
 def test_init_never_starts_a_second_history(shop):

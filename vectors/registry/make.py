@@ -124,6 +124,7 @@ def proof_cases():
     yield case("The last entry of the log.", proof(GOOD[:3]))
     yield case("The release that was asked for.", good, name="acme/x@1.0")
     yield case("CRLF, a mark and no final line end.", "\ufeff" + good.replace("\n", "\r\n")[:-2])
+    yield case("Spaces at the ends of lines.", good.replace("\n", " \t\n") + " \n")
     yield case("An extension line.", proof(edit=lambda body: body + "more\n"))
     yield case("Long signatures by unknown keys.", good + f"\u2014 pq {b64(bytes(2432))}\n" * 16)
     yield case("The log's name with another key ID.", good + f"\u2014 {ORIGIN} {b64(bytes(68))}\n")
