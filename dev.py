@@ -70,7 +70,7 @@ def lint():
     run(programs / "ruff", "check")
     run(programs / "ruff", "format", "--check")
     run(programs / "mypy", "--strict")
-    run(programs / "lint-imports")
+    run(programs / "lint-imports", "--no-cache")
 
 
 def bench(name="bundles", *arguments):

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from bundlefmt.api.opening import identify as identify
     from bundlefmt.api.opening import open as open
     from bundlefmt.api.pack import pack as pack
+    from bundlefmt.api.publish import admit as admit
     from bundlefmt.api.publish import publish as publish
+    from bundlefmt.api.publish import submit as submit
     from bundlefmt.api.record import Recorded as Recorded
     from bundlefmt.api.record import record as record
     from bundlefmt.api.replay import replay as replay
@@ -48,7 +50,7 @@ else:
             "api.opening": "identify open",
             "api.replay": "replay",
             "api.sign": "sign",
-            "api.publish": "publish",
+            "api.publish": "admit publish submit",
             "bundle.compare": "Difference",
             "bundle.limits": "Limits",
             "bundle.tree": "Entry Tree",

@@ -132,7 +132,7 @@ def test_pure_blake3_warns_before_a_long_job(monkeypatch):
 def test_importing_loads_nothing_heavy():
     code = "import sys, bundlefmt; bundlefmt.verify('run.bundle'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"msgspec", "typer", "rich", "cryptography", "bundlefmt.signing"} & set(loaded)
+    assert not {"msgspec", "cryptography", "bundlefmt.signing"} & set(loaded)
 
 
 @posix

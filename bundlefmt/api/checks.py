@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from bundlefmt.api import opening
 from bundlefmt.bundle import ids
@@ -23,12 +24,15 @@ from bundlefmt.findings import (
     passed,
 )
 
+if TYPE_CHECKING:
+    from bundlefmt.signing.policy import Policy
+
 
 def verify(
     path: StrPath,
     *,
     id: str | None = None,
-    trust: StrPath | None = None,
+    trust: "Policy | StrPath | None" = None,
     name: str | None = None,
     registry: StrPath | None = None,
     allow_withheld: bool = False,
@@ -77,7 +81,7 @@ def extract(
     target: StrPath,
     *,
     id: str | None = None,
-    trust: StrPath | None = None,
+    trust: "Policy | StrPath | None" = None,
     name: str | None = None,
     registry: StrPath | None = None,
     allow_withheld: bool = False,
@@ -107,7 +111,7 @@ def checked(
     path: StrPath,
     *,
     id: str | None = None,
-    trust: StrPath | None = None,
+    trust: "Policy | StrPath | None" = None,
     name: str | None = None,
     registry: StrPath | None = None,
     allow_withheld: bool = False,
@@ -142,7 +146,11 @@ def _demand(findings: list[Finding]) -> None:
 
 
 def _check_identity(
-    tree: Tree, id: str | None, trust: StrPath | None, name: str | None, registry: StrPath | None
+    tree: Tree,
+    id: str | None,
+    trust: "Policy | StrPath | None",
+    name: str | None,
+    registry: StrPath | None,
 ) -> list[Finding]:
     """Check that this is the tree that the caller means. Both checks rest on its ID alone."""
     findings = [] if id is None else [_check_id(tree, id)]

@@ -1,9 +1,9 @@
 """Leaves, the root and the ID (spec/bundle.md, sections 3 and 4)."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from bundlefmt.core import hashes
+from bundlefmt.core import hashes, merkle
 from bundlefmt.core.hashes import Hash
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.findings import not_checked
@@ -28,6 +28,12 @@ def from_root(root: bytes, count: int, hash: Hash) -> str:
     """Return the ID of the tree that has `count` entries and this root."""
     bound = _DOMAIN + VERSION.to_bytes(4) + hash.name.encode() + b"\x00" + count.to_bytes(8) + root
     return f"bf{VERSION}-{hash.name}-{hash.digest(bound).hex()}"
+
+
+def of_files(files: Mapping[str, bytes], hash: Hash = hashes.SHA256) -> str:
+    """Return the ID of files that are in memory. Their paths must be valid."""
+    entries = ((path, len(files[path]), hash.digest(files[path])) for path in sorted(files))
+    return from_root(merkle.root(leaf_hashes(entries, hash), hash), len(files), hash)
 
 
 def parse(text: str) -> str:

@@ -6,11 +6,16 @@ from collections.abc import Iterable, Sequence
 from bundlefmt.findings import printable
 
 # Marks that act anywhere, the marks of a bare link, and those that act at the start of a line.
-_MARKS = re.compile(r"[\\`*_\[\]<>|~&$#{}]|:(?=//)|(?<=www)\.|@|^[-+=]|(?<=\d)[.)](?=\s|$)")
+_MARKS = re.compile(
+    r"[\\`*\[\]<>|~&$#{}]|(?<![^\W_])_|_(?![^\W_])"
+    r"|:(?=//)|(?<=www)\.|@(?=[^\W\d])"
+    r"|^[-+=](?!\d)"
+)
+_NUMBERED = re.compile(r"^(\d+)([.)](?:\s|$))")
 
 
 def text(value: object) -> str:
-    return _MARKS.sub(r"\\\g<0>", printable(str(value)).strip())
+    return _NUMBERED.sub(r"\1\\\2", _MARKS.sub(r"\\\g<0>", printable(str(value)).strip()))
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -33,6 +33,14 @@ COMMANDS = {
         "sign": ("signing:sign", "Verify a bundle, then sign it"),
         "registry": ("registry:app", "Keep releases in an append-only log, and read one"),
     },
+    "Evidence protocols": {
+        "study": ("study:app", "Lock a plan, keep every attempt, publish what regenerates"),
+        "corpus": ("corpus:app", "Seal a benchmark's problems, and compare versions"),
+        "receipts": ("receipts:app", "Verify a chain of attempt receipts, and score it"),
+        "mirror": ("mirror:app", "Build and check a Hugging Face dataset folder"),
+        "gate": ("gate:gate", "In CI, block any claim that its evidence does not support"),
+        "lanes": ("lanes:app", "Score the typed evidence that a system emits"),
+    },
 }
 
 _EXITS = """\
@@ -94,10 +102,8 @@ def _dispatch(arguments: list[str]) -> int:
     homes = {key: home for group in COMMANDS.values() for key, (home, _) in group.items()}
     if name not in homes:
         raise parser.unknown(name, list(homes), "bundlefmt")
-    sys.modules["typer"] = parser  # TRANSITION
     module, attribute = homes[name].split(":")
     command = getattr(import_module(f"bundlefmt_cli.{module}"), attribute)
-    del sys.modules["typer"]  # TRANSITION
     return parser.invoke(command, f"bundlefmt {name}", arguments[1:])
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Annotated
 
 from bundlefmt import Limits, UsageError
-from bundlefmt_cli.parser import Argument, Group, Option
+from bundlefmt_cli.parser import Argument, Option
 
 Path = Annotated[str, Argument(metavar="PATH", help="A bundle or folder.")]
 File = Annotated[str, Argument(metavar="FILE", help="A bundle.")]
@@ -29,6 +29,12 @@ AllowWithheld = Annotated[
 AllowSecret = Annotated[
     list[str] | None,
     Option(metavar="GLOB", help="Pack these files even if they seem to hold a credential."),
+]
+Scorer = Annotated[
+    str | None,
+    Option(
+        metavar="COMMAND", help="Your own scorer for a study; it gets a case and a run's folder."
+    ),
 ]
 Hash = Annotated[str | None, Option(metavar="NAME", help="sha256 (the default) or blake3.")]
 Exclude = Annotated[
@@ -63,6 +69,3 @@ def _bytes(size: str) -> int:
         raise UsageError(f"{size!r} is not a size", "write it as 500000, 20GB or 2TiB")
     power = "kmgtp".index(match[2]) + 1 if match[2] else 0
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
-
-
-group = Group  # TRANSITION

@@ -97,7 +97,7 @@ def _invoke_group(group: Group, program: str, words: list[str]) -> int:
     if not words or words[0] in ("--help", "-h"):
         summary, examples = _help(group.summary)
         titles = {name: (one.__doc__ or "").split("\n")[0] for name, one in group.commands.items()}
-        rows = (f"  {name:<11} {title}" for name, title in titles.items())
+        rows = (f"  {name:<{max(map(len, titles))}}  {title}" for name, title in titles.items())
         parts = [
             f"usage: {program} COMMAND ...",
             summary,
@@ -113,7 +113,7 @@ def _invoke_group(group: Group, program: str, words: list[str]) -> int:
 
 def _help(doc: str | None) -> tuple[str, str]:
     """Split a docstring into its description and its examples."""
-    before, heading, after = inspect.cleandoc(doc or "").replace("\b\n", "").partition("Examples:")
+    before, heading, after = inspect.cleandoc(doc or "").partition("Examples:")
     return before.strip(), heading + after
 
 

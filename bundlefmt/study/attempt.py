@@ -1,0 +1,262 @@
+"""One attempt in progress. Each step is on disk before its call returns."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, Self
+
+import msgspec
+
+from bundlefmt.bundle.credentials import scan_bytes
+from bundlefmt.bundle.pack import seal
+from bundlefmt.errors import CheckError, UsageError
+from bundlefmt.files import PARTIAL_SUFFIX, write_file
+from bundlefmt.findings import failed
+from bundlefmt.study import documents, inventory, runs
+from bundlefmt.study import profile as codes
+from bundlefmt.study.documents import OURS, Cell, Fact, Json, System
+from bundlefmt.study.ledger import Ledger
+from bundlefmt.study.places import Disk
+from bundlefmt.study.plan_rules import Plan
+from bundlefmt.study.profile import Case
+from bundlefmt.study.runs import Response, call_path
+from bundlefmt.study.scoring import Verdict
+from bundlefmt.text import shapes
+
+_STATE = "state.json"
+
+
+class _State(msgspec.Struct):
+    started: str
+    failures: list[str] = []
+    capabilities: list[str] = []
+    facts: dict[str, Fact] = {}
+
+
+def draft_of(cell: Cell) -> str:
+    """Return the folder that claims a cell, and holds its attempt until that is closed."""
+    return f"attempts/{cell}.open"
+
+
+class Attempt:
+    """Get one from `Study.attempt`, for one thread. `case` and `system` say what to run.
+
+    As a context manager it closes when the block ends. An exception closes it as invalid.
+    """
+
+    def __init__(self, place: Disk, plan: Plan, ledger: Ledger, cell: Cell) -> None:
+        self.cell = cell
+        self.case: Case = plan.cases[cell.case]
+        self.system: System = plan.systems[cell.system]
+        self._plan, self._ledger = plan, ledger
+        self._output, self._draft = place.name(cell.bundle), place.inside(draft_of(cell))
+        self._row: Json | None = None
+        self._asked_at = time.monotonic()
+        # An attempt that a crash interrupted is taken up here too, only to be closed.
+        self._calls = 0
+        while self._draft.has(call_path(self._calls, "request")):
+            self._calls += 1
+        if self._draft.has(_STATE):
+            self._state = self._draft.paper(_STATE).shaped(_State)
+        else:
+            self._update(_State(codes.utc(datetime.now(UTC))))
+
+    def request(self, body: object) -> None:
+        """Keep a request, before you send it: bytes or text as they are, anything else as JSON.
+
+        Raises `CheckError` past the budget, and after a response: only a failed call is repeated.
+        """
+        self._check_open()
+        if self._waiting():
+            raise UsageError(f"{self.cell} has a request that has neither response nor failure")
+        if self._answer() is not None:
+            message = "has its response; another request would be a second try"
+            raise CheckError(failed("study.cells", str(self.cell), message))
+        data = self._clean(_as_bytes(body))
+        try:
+            self._ledger.count_call(str(self.cell))
+        except CheckError:
+            self.fail(codes.EXHAUSTED)
+            raise
+        self._keep(call_path(self._calls, "request"), data)
+        self._calls += 1
+        self._asked_at = time.monotonic()
+
+    def response(
+        self,
+        text: str,
+        *,
+        raw: object = None,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cost_microunits: int = 0,
+        elapsed_ms: int | None = None,
+        provider_facts: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Keep the answer to the last request: the `text` to score, and the provider's `raw` reply.
+
+        `elapsed_ms` defaults to the time since that request.
+        """
+        if not isinstance(text, str):
+            raise UsageError("the text of a response must be a string; `failure` records none")
+        fields = {"text": text, "inputTokens": input_tokens, "outputTokens": output_tokens}
+        self._end_call(fields, raw, cost_microunits, elapsed_ms, provider_facts)
+
+    def failure(
+        self,
+        error: str,
+        *,
+        raw: object = None,
+        cost_microunits: int = 0,
+        elapsed_ms: int | None = None,
+        provider_facts: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Keep how the last request failed. It may be sent again, if the budget allows."""
+        self._end_call({"error": error}, raw, cost_microunits, elapsed_ms, provider_facts)
+
+    def fail(self, code: str) -> None:
+        """Make the attempt invalid, with a code of the taxonomy; `agent/abstained` abstains."""
+        if code not in self._plan.profile.failure_codes:
+            known = ", ".join(self._plan.profile.failure_codes)
+            raise UsageError(f"{code!r} is not a failure code of the profile", f"it has {known}")
+        self._change(failures=sorted({*self._state.failures, code}))
+
+    def capability_request(self, what: str) -> None:
+        """Record that the system asked for more than it was given, such as the network."""
+        self._change(capabilities=sorted({*self._state.capabilities, what}))
+
+    def resource_fact(self, name: str, value: Fact) -> None:
+        """Record a fact such as the hardware. Whole numbers, such as joules, are added up."""
+        self._change(facts=self._state.facts | {name: value})
+
+    def close(self, *, solved: bool | None = None, quality: int = 10_000) -> Json:
+        """Seal the attempt as a bundle, and return its evidence row.
+
+        A built-in scorer gives the verdict. With a scorer of your own, give `solved`, and the
+        `quality` of a solution in basis points.
+        """
+        if self._row is None:
+            if self._waiting():
+                self.failure("The attempt ended before this call did.")
+            files = {path: self._draft.read(path) for path in self._kept()}
+            run = self._run(self._outcome(solved, quality), inventory.of(files))
+            id = seal(files | {runs.RUN: documents.to_bytes(run)}, self._output)
+            self._row = runs.row_of(run, id, self._responses()) | {"bundlePath": self.cell.bundle}
+            shutil.rmtree(self._draft.folder)
+        return self._row
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind and self._row is None and not self._state.failures:
+            self.fail(codes.INTERRUPTED)
+        self.close()
+
+    def _outcome(self, solved: bool | None, quality: int) -> Json:
+        answer, failures = self._answer(), self._state.failures
+        if failures or answer is None:
+            outcome = "abstained" if failures == [codes.ABSTAINED] else "invalid"
+            failures = failures or [codes.CALL_FAILED if self._calls else codes.INTERRUPTED]
+            return {"outcome": outcome, "qualityScoreBasisPoints": None, "failureCodes": failures}
+        given = None if solved is None else Verdict(bool(solved), quality if solved else None)
+        verdict = self._plan.profile.score(answer, self.case) or given
+        if verdict is None or type(quality) is not int or not 0 <= quality <= 10_000:
+            raise UsageError(f"{self.cell} needs close(solved=...), with a quality of 0 to 10000")
+        if given and given != verdict:
+            raise UsageError(f"{self.cell} is {verdict} by the profile's scorer, and not {given}")
+        return {
+            "outcome": "solved" if verdict.solved else "unsolved",
+            "qualityScoreBasisPoints": verdict.quality,
+            "failureCodes": [] if verdict.solved else [codes.INCORRECT],
+        }
+
+    def _run(self, outcome: Json, listed: list[Json]) -> Json:
+        system = msgspec.to_builtins(self.system)
+        return documents.sealed(
+            OURS.head("run")
+            | {name: system[name] for name in runs.SYSTEM_FIELDS}
+            | outcome
+            | {
+                "predeclarationIdentitySha256": self._plan.identity,
+                "systemId": self.cell.system,
+                "caseId": self.cell.case,
+                "attempt": self.cell.attempt,
+                "scaffoldIdentitySha256": self._plan.profile.scaffold_identity,
+                "startedAtUtc": self._state.started,
+                "calls": self._calls,
+                "capabilityRequests": self._state.capabilities,
+                "resourceFacts": self._state.facts,
+                "artifactInventory": listed,
+            }
+        )
+
+    def _end_call(
+        self, fields: Json, raw: object, cost: int, elapsed: int | None, facts: Any
+    ) -> None:
+        self._check_open()
+        if not self._waiting():
+            raise UsageError(f"{self.cell} has no request that waits for an answer")
+        if elapsed is None:
+            elapsed = round(1000 * (time.monotonic() - self._asked_at))
+        nothing = dict.fromkeys(("text", "error", "inputTokens", "outputTokens"))
+        usage = {"elapsedMs": elapsed, "costMicrounits": cost, "providerFacts": dict(facts or {})}
+        document = nothing | fields | usage
+        shapes.settings(document, Response, f"the response of {self.cell}")
+        data = self._clean(_as_bytes(document))
+        if raw is not None:
+            self._keep(call_path(self._calls - 1, "raw"), self._clean(_as_bytes(raw)))
+        self._keep(call_path(self._calls - 1, "response.json"), data)
+        self._ledger.spend(cost, elapsed)
+
+    def _waiting(self) -> bool:
+        return self._calls > 0 and not self._draft.has(call_path(self._calls - 1, "response.json"))
+
+    def _responses(self) -> list[Response]:
+        paths = (call_path(number, "response.json") for number in range(self._calls))
+        return [self._draft.paper(path).shaped(Response) for path in paths]
+
+    def _answer(self) -> str | None:
+        return self._responses()[-1].text if self._calls else None
+
+    def _kept(self) -> list[str]:
+        folders = (call_path(number, "") for number in range(self._calls))
+        every = (one + name for one in folders for name in os.listdir(self._draft.name(one)))
+        return [path for path in every if not path.endswith(PARTIAL_SUFFIX)]
+
+    def _change(self, **fields: Any) -> None:
+        self._check_open()
+        changed = msgspec.structs.asdict(self._state) | fields
+        self._update(shapes.settings(changed, _State, str(self.cell)))
+
+    def _update(self, state: _State) -> None:
+        self._keep(_STATE, self._clean(_as_bytes(msgspec.structs.asdict(state))))
+        self._state = state
+
+    def _keep(self, path: str, data: bytes) -> None:
+        os.makedirs(os.path.dirname(self._draft.name(path)), exist_ok=True)
+        write_file(self._draft.name(path), data, replace=True)
+
+    def _clean(self, data: bytes) -> bytes:
+        for found in scan_bytes(str(self.cell), data):
+            message = f"what was given {found.message}, and was not kept"
+            raise CheckError(failed("study.credential", str(self.cell), message))
+        return data
+
+    def _check_open(self) -> None:
+        if self._row is not None:
+            raise UsageError(f"{self.cell} is closed")
+
+
+def _as_bytes(value: object) -> bytes:
+    if isinstance(value, bytes):
+        return value
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace")
+    try:
+        return json.dumps(value, indent=2, allow_nan=False).encode() + b"\n"
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"it cannot be kept as JSON: {error}") from None

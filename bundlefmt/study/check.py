@@ -1,0 +1,220 @@
+"""Checking a whole study: every binding, every bundle, and the publication. It writes nothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+
+from bundlefmt.errors import CheckError
+from bundlefmt.findings import (
+    Finding,
+    Progress,
+    Report,
+    Status,
+    counted,
+    failed,
+    not_checked,
+    passed,
+)
+from bundlefmt.study import bundle_rules, cards, evidence_rules, plan_rules, publication
+from bundlefmt.study.documents import (
+    CLOSED,
+    EVIDENCE,
+    GATE,
+    GATE_FOLDER,
+    MISSING,
+    OURS,
+    PREDECLARATION,
+    PROTOCOL,
+    PUBLICATION,
+    Json,
+    Paper,
+)
+from bundlefmt.study.evidence_rules import Table
+from bundlefmt.study.places import Place
+from bundlefmt.study.plan_rules import Plan
+from bundlefmt.text import decode
+
+File = tuple[Place, str]
+
+
+@dataclass(frozen=True)
+class StudyReport(Report):
+    """A report on a study, with the publication as it was regenerated and the rows behind it."""
+
+    publication: Json | None = None
+    attempts: tuple[Json, ...] = ()
+
+    @property
+    def gate_passed(self) -> bool:
+        """Whether this is a reality gate that passes, with everything about it checked."""
+        return self.ok and bool(self.publication and self.publication["realityGate"]["passed"])
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {
+            "gate_passed": self.gate_passed,
+            "publication": self.publication,
+        }
+
+
+@dataclass(frozen=True)
+class Files:
+    """Where each part of a study is. `gate` is the publication of the gate that a matrix cites."""
+
+    predeclaration: File
+    evidence: File | None
+    publication: File | None
+    bundles: Place | None
+    gate: File | None
+
+    @staticmethod
+    def of(place: Place) -> "Files":
+        """Return the parts of a study folder."""
+        gate = place.inside(GATE_FOLDER), PUBLICATION
+        return Files((place, PREDECLARATION), (place, EVIDENCE), (place, PUBLICATION), place, gate)
+
+
+@dataclass
+class Check:
+    """One run of all the checks. A fault stops only those that depend on it."""
+
+    scorer: list[str] | None = None
+    progress: Progress | None = None
+    findings: list[Finding] = field(default_factory=list)
+    plan: Plan | None = None
+    table: Table | None = None
+    derived: Json | None = None
+
+    def run(self, files: Files) -> "Check":
+        try:
+            plan = self.check_plan(files)
+            if evidence := self._paper(files.evidence, "evidence"):
+                self.check_evidence(plan, evidence, files.bundles)
+                self._check_publication(plan, files.publication)
+        except CheckError as error:
+            self.findings += error.findings
+        return self
+
+    def report(self) -> StudyReport:
+        rows = self.table.rows.values() if self.table else ()
+        attempts = tuple(map(msgspec.to_builtins, rows))
+        return StudyReport(tuple(self.findings), publication=self.derived, attempts=attempts)
+
+    def check_plan(self, files: Files) -> Plan:
+        place, path = files.predeclaration
+        paper = place.paper(path)
+        self.plan, faults = plan_rules.read(paper, place.paper_if_any(PROTOCOL))
+        plan, declared = self.plan, self.plan.declared
+        what = f"{counted(len(plan.cells), 'attempt')} of {counted(len(plan.systems), 'system')}"
+        self._add(faults, "study.plan", plan.name, f"declares {what} on {plan.profile.name}")
+        if declared.phase != GATE and declared.reality_gate_publication_identity_sha256:
+            self.findings += check_gate(plan, files.gate, self.scorer)
+        return plan
+
+    def check_evidence(self, plan: Plan, paper: Paper, bundles: Place | None) -> None:
+        self.table, faults = evidence_rules.read(paper, plan)
+        table = self.table
+        self._add(faults, "study.cells", paper.name, "has one row for each declared attempt")
+        calls = self._check_bundles(plan, table, bundles, paper.name)
+        self.findings += evidence_rules.ceilings(plan, [*table.rows.values()], calls, paper.name)
+        if table.usable:
+            self.derived = publication.derive(plan, table)
+
+    def _add(self, faults: list[Finding], code: str, subject: str, otherwise: str) -> None:
+        self.findings += faults
+        if not any(fault.required for fault in faults):
+            self.findings.append(passed(code, subject, otherwise))
+
+    def _paper(self, file: File | None, what: str) -> Paper | None:
+        if file and file[0].has(file[1]):
+            return file[0].paper(file[1])
+        message = f"there is no {what} to check"
+        hint = f"`bundlefmt study publish` writes it; --{what} FILE names it"
+        subject = file[0].name(file[1]) if file else ""
+        self.findings.append(not_checked("study.absent", subject, message, hint))
+        return None
+
+    def _check_bundles(self, plan: Plan, table: Table, root: Place | None, name: str) -> int:
+        """Return how many calls the bundles hold."""
+        declared = set(plan.cells)
+        rows = {subject: row for subject, row in table.rows.items() if row.cell in declared}
+        bound = {s: row for s, row in rows.items() if row.evidence_class == CLOSED and row.bundle}
+        for subject, row in rows.items():
+            if row.evidence_class == MISSING and root and root.has(row.cell.bundle):
+                message = f"is declared missing, and {row.cell.bundle} is there"
+                self.findings.append(failed("study.cells", subject, message))
+        if not bound:
+            return 0
+        if root is None:
+            hint = "--bundle-root DIR says where they are"
+            self.findings.append(
+                not_checked("study.absent", name, "its bundles were not given", hint)
+            )
+            return 0
+        faults: list[Finding] = []
+        calls = 0
+        for done, (subject, row) in enumerate(bound.items(), start=1):
+            checked = bundle_rules.check(plan, root, self.scorer, subject, row)
+            faults += checked.findings
+            calls += checked.calls
+            if self.progress:
+                self.progress(done, len(bound))
+        count = counted(len(bound), "bundle")
+        self._add(
+            faults, "study.bundle", name, f"{count}: whole, closed, as declared, scored again"
+        )
+        return calls
+
+    def _check_publication(self, plan: Plan, file: File | None) -> None:
+        paper = self._paper(file, "publication")
+        if not (file and paper and self.table):
+            return
+        if self.derived is None:
+            message = "cannot be regenerated from rows that break the rules"
+            self.findings.append(not_checked("study.publication", paper.name, message))
+            return
+        faults = list(publication.compare(paper, self.derived))
+        if plan.dialect is OURS:
+            faults += _views(file[0], cards.views(plan, self.table.rows.values(), self.derived))
+        identity = self.derived["contentIdentitySha256"]
+        self._add(faults, "study.publication", paper.name, f"regenerates, with identity {identity}")
+
+
+def _views(place: Place, views: dict[str, str]) -> Iterator[Finding]:
+    for path, expected in views.items():
+        try:
+            same = not place.has(path) or decode.decode(place.read(path)) == expected
+        except decode.TextError:
+            same = False
+        if not same:
+            yield failed("study.publication", place.name(path), "does not follow from the evidence")
+
+
+def check_gate(plan: Plan, file: File | None, scorer: list[str] | None) -> list[Finding]:
+    """Check the gate that a matrix cites: from its bundles, if they lie beside its publication."""
+    if not (file and file[0].has(file[1])):
+        message = "cites a gate, whose publication was not supplied"
+        return [failed("study.matrix-plan", plan.name, message, "give --reality-gate-publication")]
+    place, paper = file[0], file[0].paper(file[1])
+    faults = list(paper.check_identity())
+    if paper.identity != plan.declared.reality_gate_publication_identity_sha256:
+        faults.append(failed("study.matrix-plan", paper.name, f"is not the gate of {plan.name}"))
+    gate = paper.content.get("realityGate")
+    flags = ("passed", "authentic", "expansionAuthorized")
+    if not (isinstance(gate, dict) and all(gate.get(flag) is True for flag in flags)):
+        faults.append(failed("study.matrix-plan", paper.name, "is not an authentic, passed gate"))
+    if faults:
+        return faults
+    if not (place.has(PREDECLARATION) and place.has(EVIDENCE)):
+        message = "says that the gate passed, which only the gate's own evidence can show"
+        hint = f"put its {PREDECLARATION}, {EVIDENCE} and bundles beside it"
+        return [not_checked("study.gate-unproven", paper.name, message, hint)]
+    inner = Check(scorer).run(replace(Files.of(place), publication=file, gate=None))
+    protocol = plan.declared.protocol_identity_sha256
+    if inner.plan and inner.plan.declared.protocol_identity_sha256 != protocol:
+        faults.append(failed("study.matrix-plan", paper.name, "is the gate of another protocol"))
+    faults += (finding for finding in inner.findings if finding.status is not Status.PASSED)
+    if any(fault.required for fault in faults):
+        return faults
+    return [*faults, passed("study.gate", paper.name, "the gate passes, as its bundles show")]

@@ -1,0 +1,114 @@
+"""What a study reports, as the claims of a replay."""
+
+from collections.abc import Iterator
+
+from bundlefmt.bundle.tree import Tree
+from bundlefmt.errors import CheckError
+from bundlefmt.findings import Finding, Note, Status, failed, not_checked, passed
+from bundlefmt.replaying.model import Claim, Coverage, Reason
+from bundlefmt.replaying.verdict import Basis, Figure, settle
+from bundlefmt.study import campaigns, genesis, scoring
+from bundlefmt.study.check import Check, Files
+from bundlefmt.study.documents import (
+    AUTHENTIC,
+    GATE_FOLDER,
+    GENESIS,
+    OURS,
+    PREDECLARATION,
+    PUBLICATION,
+)
+from bundlefmt.study.places import Within
+from bundlefmt.study.scoring import Verdict
+
+Found = Iterator[Claim | Finding | Note]
+
+_KINDS = {dialect.head("predeclaration")["kind"] for dialect in (OURS, GENESIS)}
+
+
+class Replay:
+    def __init__(self, tree: Tree, scorer: list[str] | None) -> None:
+        self._tree = tree
+        self._scorer = scorer
+        self._covered: list[str] = []
+
+    def read(self, path: str) -> Found:
+        """Replay whatever the file at `path` is the mark of, unless that was part of another."""
+        folder, slash, name = path.rpartition("/")
+        place = Within(self._tree, folder + slash)
+        if path.startswith(tuple(self._covered)):
+            return
+        if name.endswith(".gcbundle"):
+            yield from self._archive(place, name)
+        elif name == campaigns.CAMPAIGN and self._is(place, name, {campaigns.KIND}):
+            self._covered.append(place.prefix + "runs/")
+            yield from campaigns.read(place, self._scorer)
+        elif name == PREDECLARATION and self._is(place, name, _KINDS):
+            yield from self._study(place)
+
+    def _is(self, place: Within, name: str, kinds: set[str]) -> bool:
+        """Other tools use these names too. A damaged file counts if it still names its kind."""
+        data = place.read(name).replace(b"\0", b"")
+        return any(kind.encode() in data for kind in kinds)
+
+    def _study(self, place: Within) -> Found:
+        check = Check(self._scorer).run(Files.of(place))
+        if check.plan and check.plan.declared.reality_gate_publication_identity_sha256:
+            self._covered.append(f"{place.prefix}{GATE_FOLDER}/")
+        rows = list(check.table.rows.values()) if check.table else []
+        self._covered += (place.prefix + row.bundle_path for row in rows if row.bundle_path)
+        gaps = [f for f in check.findings if f.code == "study.unscored"]
+        if not (check.plan and check.table and check.derived and place.has(PUBLICATION)):
+            yield from check.findings
+            return
+        findings = [f for f in check.findings if f.code != "study.unscored"]
+        yield from findings
+        faults = (f for f in findings if f.status is Status.FAILED)
+        absent = (f for f in findings if f.status is Status.NOT_CHECKED and f.required)
+        reasons = [_reason(next(found, None)) for found in (faults, absent, iter(gaps))]
+        if check.table.mode != AUTHENTIC:
+            reasons[2] = Reason("study.unscored", "its evidence is synthetic, with no responses")
+        stated = place.paper(PUBLICATION).content.get("systemSummaries")
+        pairs = zip(
+            stated if isinstance(stated, list) else [],
+            check.derived["systemSummaries"],
+            strict=False,
+        )
+        for said, summary in pairs:
+            own = [row for row in rows if row.system_id == summary["systemId"]]
+            basis = Basis(
+                source=place.name(PUBLICATION),
+                task=f"{check.plan.declared.study_id}/{summary['systemId']}",
+                coverage=Coverage(
+                    planned=len(own),
+                    logged=sum(row.outcome != "missing" for row in own),
+                    errored=sum(row.outcome == "invalid" for row in own),
+                ),
+                fault=reasons[0],
+                absence=reasons[1],
+                gap=reasons[2],
+            )
+            metrics = {f"pass@{summary['boundedPassAtK']}": "boundedPassAtKBasisPoints"}
+            for metric, field in sorted((metrics | {"pass@1": "passAtOneBasisPoints"}).items()):
+                value = said.get(field) if isinstance(said, dict) else None
+                if type(value) is int and 0 <= value <= 10_000:
+                    figure = Figure({"": summary[field] / 10_000})
+                    yield settle(basis, metric, value / 10_000, figure)
+
+    def _archive(self, place: Within, name: str) -> Found:
+        subject = place.name(name)
+        with place.open(name) as file, genesis.opened(file, subject) as run:
+            facts, findings = genesis.read(run)
+            if findings:
+                raise CheckError(*findings)
+            yield passed("study.bundle", subject, "identities, inventories and bindings hold")
+            if facts.row["outcome"] not in ("solved", "unsolved"):
+                return
+            kept = Verdict(facts.row["outcome"] == "solved", facts.row["qualityScoreBasisPoints"])
+            if not self._scorer:
+                yield not_checked("study.unscored", subject, "was not scored again", scoring.HINT)
+            elif (again := scoring.run_command(self._scorer, facts.row["caseId"], run)) != kept:
+                yield failed("study.score", subject, f"says {kept}, and scores as {again}")
+
+
+def _reason(finding: Finding | None) -> Reason | None:
+    return Reason(finding.code, str(finding), finding.hint) if finding else None

@@ -1,0 +1,271 @@
+"""A study's JSON documents: their identities and their fields (spec/study.md, sections 1 and 3).
+
+Fields that a rule governs are typed loosely here, so that a wrong value gets that rule's finding.
+"""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from bundlefmt.errors import CheckError
+from bundlefmt.findings import Finding, failed, not_checked
+from bundlefmt.text import decode, jsons, shapes
+
+PROTOCOL, PREDECLARATION = "protocol.json", "predeclaration.json"
+EVIDENCE, PUBLICATION = "evidence.json", "publication.json"
+SEALED_PLAN = "predeclaration.bundle"
+GATE_FOLDER = "gate"
+
+IDENTITY = "contentIdentitySha256"
+GATE, MATRIX = "reality-gate", "public-matrix"
+AUTHENTIC, SYNTHETIC = "authentic-study", "synthetic-conformance"
+CLOSED, MISSING = "authentic-closed-bundle", "declared-missing"
+OUTCOMES = ("abstained", "invalid", "missing", "solved", "unsolved")
+
+Json = dict[str, Any]
+Id = Annotated[
+    str,
+    Meta(pattern=r"^[a-z0-9][a-z0-9._-]{0,127}\Z", title="lower-case letters, digits and . _ -"),
+]
+Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z", title="64 lower-case hex digits")]
+Utc = Annotated[
+    str,
+    Meta(
+        pattern=r"^[0-9]{4}-[01][0-9]-[0-3][0-9]T[0-2][0-9](:[0-5][0-9]){2}Z\Z",
+        title="a time such as 2026-01-31T12:00:00Z",
+    ),
+]
+Words = Annotated[str, Meta(pattern=r"\S", title="some text")]
+Currency = Annotated[str, Meta(pattern=r"^[A-Z]{3}\Z", title="a currency code such as USD")]
+Count = Annotated[int, Meta(ge=0, lt=2**53)]
+Quality = Annotated[int, Meta(ge=0, le=10_000)]
+Fact = int | str | bool | None
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+
+class Dialect(NamedTuple):
+    """How documents of one family name their kind."""
+
+    pattern: str
+    version: str
+
+    def head(self, name: str) -> Json:
+        return {"kind": self.pattern.format(name), "version": self.version}
+
+
+OURS = Dialect("bundlefmt/study-{}", "1")
+GENESIS = Dialect("genesis/genesisbench-baseline-{}-v0.1", "0.1.0")
+
+
+def canonical(value: Any) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(canonical(value)).hexdigest()
+
+
+def identity(document: Json, newline: bool = False) -> str:
+    return hashlib.sha256(canonical(document | {IDENTITY: ""}) + b"\n" * newline).hexdigest()
+
+
+def sealed(document: Json, newline: bool = False) -> Json:
+    return document | {IDENTITY: identity(document, newline)}
+
+
+def to_bytes(document: Json) -> bytes:
+    """Return a document as it is stored: for people to read, and always the same."""
+    return json.dumps(document, sort_keys=True, indent=2, allow_nan=False).encode() + b"\n"
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> Json:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {twice!r} is there twice")
+    return found
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constant)
+
+
+class Paper(NamedTuple):
+    """A document as it was read, and what messages call it."""
+
+    name: str
+    content: Json
+
+    @staticmethod
+    def parse(name: str, data: bytes) -> "Paper":
+        """Raises `CheckError` unless `data` is one JSON object in which no key is repeated."""
+        if jsons.is_lfs_pointer(data):
+            hint = "fetch it with `git lfs pull`"
+            raise CheckError(not_checked("study.absent", name, "is a Git LFS pointer", hint))
+        try:
+            content = _DECODER.decode(decode.decode(data))
+        except (ValueError, RecursionError) as error:
+            raise CheckError(failed("study.document", name, f"is not valid: {error}")) from None
+        if not isinstance(content, dict):
+            raise CheckError(failed("study.document", name, "is not a JSON object"))
+        return Paper(name, content)
+
+    @property
+    def identity(self) -> str:
+        """The identity that its content has, whatever it states."""
+        return identity(self.content)
+
+    def check_identity(self, newline: bool = False) -> Iterator[Finding]:
+        actual = identity(self.content, newline)
+        if self.content.get(IDENTITY) != actual:
+            message = f"states another identity than that of its content, which is {actual}"
+            yield failed("study.identity", self.name, message)
+
+    def dialect(self, name: str) -> Dialect:
+        """Return the dialect in which this is a `name`. Raises `CheckError`."""
+        kind, version = self.content.get("kind"), self.content.get("version")
+        for dialect in (OURS, GENESIS):
+            if kind == dialect.pattern.format(name):
+                if version == dialect.version:
+                    return dialect
+                message = f"has the version {version!r}, which this release does not know"
+                raise CheckError(not_checked("study.version", self.name, message, "upgrade"))
+        raise CheckError(failed("study.document", self.name, f"is a {kind!r}, not a {name}"))
+
+    def shaped(self, kind: type[S], code: str = "study.document") -> S:
+        """Return the document as `kind`. Raises `CheckError` with every field that does not fit."""
+        return shaped(self.content, kind, self.name, code)
+
+
+def shaped(value: Any, kind: type[S], subject: str, code: str = "study.document") -> S:
+    try:
+        return shapes.convert(value, kind)
+    except shapes.Misfit as misfit:
+        raise CheckError(*(failed(code, subject, reason) for reason in misfit.reasons)) from None
+
+
+class Closed(msgspec.Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
+    """A JSON object that has these fields and no others."""
+
+
+class Document(Closed, kw_only=True):
+    kind: str
+    version: str
+    content_identity_sha256: str
+
+
+class System(Closed, kw_only=True):
+    id: Id
+    system_class: str
+    family_id: Words
+    provider_id: Words
+    model_id: Words
+    revision: Words
+    immutable: bool
+    adapter_class: str
+    adapter_identity_sha256: Sha256
+    track_id: str
+    training_provenance: Literal["declared-public", "none", "unknown"]
+    release_evidence_identity_sha256: Sha256 | None
+    contamination: str = "unknown"
+    released_at_utc: Utc | None = None
+
+
+class Budget(Closed, kw_only=True):
+    maximum_model_calls: Count
+    maximum_cost_microunits: Count
+    currency: Currency
+    maximum_wall_time_ms: Count
+    stop_on_budget_exhaustion: bool
+
+
+class Operator(Closed, kw_only=True):
+    id: Id
+    custody_statement: Words
+    conflicts: list[str]
+
+
+class Predeclaration(Document, kw_only=True):
+    study_id: Id
+    locked_at_utc: Utc
+    protocol_identity_sha256: Sha256
+    phase: Literal["reality-gate", "public-matrix"]
+    reality_gate_publication_identity_sha256: Sha256 | None
+    systems: list[System]
+    stop_budget: Budget
+    operator: Operator
+    non_claims: list[Words]
+
+
+class Cell(NamedTuple):
+    """One declared attempt: a system, a case, and the attempt's number, from 0."""
+
+    system: str
+    case: str
+    attempt: int
+
+    def __str__(self) -> str:
+        return f"{self.system}/{self.case}/{self.attempt}"
+
+    @property
+    def bundle(self) -> str:
+        """Where the attempt's bundle lies in a study folder."""
+        return f"attempts/{self}.bundle"
+
+
+class Row(Closed, kw_only=True):
+    system_id: str
+    case_id: str
+    attempt: Count
+    evidence_class: str
+    bundle_path: str | None
+    run_identity_sha256: Sha256 | None
+    outcome: str
+    quality_score_basis_points: int | None
+    failure_codes: list[str]
+    input_tokens: Count | None
+    output_tokens: Count | None
+    latency_ms: Count | None
+    cost_microunits: Count | None
+    capability_requests: list[str]
+    resource_facts: dict[str, Fact]
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.system_id, self.case_id, self.attempt)
+
+    @property
+    def bundle(self) -> str | None:
+        """What the row binds its bundle by. The dialects differ in that alone."""
+        raise NotImplementedError
+
+
+class OurRow(Row, kw_only=True):
+    bundle_id: str | None
+
+    @property
+    def bundle(self) -> str | None:
+        return self.bundle_id
+
+
+class GenesisRow(Row, kw_only=True):
+    bundle_sha256: Sha256 | None
+
+    @property
+    def bundle(self) -> str | None:
+        return self.bundle_sha256
+
+
+class Evidence(Document, kw_only=True):
+    predeclaration_identity_sha256: Sha256
+    publication_mode: Literal["authentic-study", "synthetic-conformance"]
+    attempts: list[Any]  # Read one by one, so that a bad row hides no other.

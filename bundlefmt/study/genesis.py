@@ -1,0 +1,227 @@
+"""GenesisBench's own runs: `.gcbundle` archives, and what they share with its campaigns."""
+
+import hashlib
+import stat
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, Literal
+
+import msgspec
+
+from bundlefmt.bundle import walk
+from bundlefmt.bundle.folder import Folder
+from bundlefmt.bundle.limits import Limits
+from bundlefmt.core.hashes import SHA256
+from bundlefmt.errors import CheckError
+from bundlefmt.findings import Finding, failed
+from bundlefmt.study import documents, inventory, runs, scoring
+from bundlefmt.study.documents import Count, Json, Paper, Sha256
+from bundlefmt.study.inventory import Artifact
+from bundlefmt.study.places import Within
+from bundlefmt.study.runs import RUN, Facts
+
+OUTCOMES = {
+    "verified": "solved",
+    "failed": "unsolved",
+    "invalid": "invalid",
+    "abstained": "abstained",
+}
+Outcome = Literal["verified", "failed", "invalid", "abstained"]
+
+_TOP = "genesisbench-bundle"
+_MANIFEST = "bundle-manifest.json"
+_LIMITS = Limits(entries=8192, size=256 << 20)  # Above what its own schema allows.
+
+
+class Open(msgspec.Struct, rename="camel", kw_only=True):
+    """A JSON object of which only these fields are read. Its identity covers the rest."""
+
+
+class Named(Open, kw_only=True):
+    id: documents.Id
+
+
+class Run(Open, kw_only=True):
+    """What an execution run and a campaign's run both have."""
+
+    content_identity_sha256: str
+    case: Named
+    outcome: Outcome
+    score_identity_sha256: Sha256 | None
+    artifact_inventory: list[Artifact]
+
+
+class _Call(Open, kw_only=True):
+    elapsed_ms: Count
+    request_artifact: str
+    request_identity_sha256: Sha256
+    response_artifact: str
+    response_identity_sha256: Sha256
+
+
+class _Agent(Open, kw_only=True):
+    profile_identity_sha256: Sha256
+
+
+class _AdapterBinding(Open, kw_only=True):
+    identity_sha256: Sha256
+
+
+class _ExecutionRun(Run, kw_only=True):
+    kind: Literal["genesis/genesisbench-execution-run-v0.1"]
+    adapter: _AdapterBinding
+    reference_agent: _Agent
+    attempts: list[_Call]
+    candidate_inventory: list[Artifact]
+
+
+class _Model(Open, kw_only=True):
+    id: str
+    revision: str
+    immutable: bool
+
+
+class _Adapter(Open, kw_only=True):
+    class_: str = msgspec.field(name="class")
+    model: _Model
+
+
+class _Usage(Open, kw_only=True):
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+
+
+class _File(Open, kw_only=True):
+    path: str
+    content_base64: str
+
+
+class _Response(Open, kw_only=True):
+    status: str
+    request_identity_sha256: Sha256
+    usage: _Usage
+    candidate_files: list[_File]
+    provider_facts: dict[str, Any]
+
+
+class _Manifest(Open, kw_only=True):
+    kind: Literal["genesis/genesisbench-bundle-manifest-v0.1"]
+    run_identity_sha256: Sha256
+    artifacts: list[Artifact]
+
+
+@contextmanager
+def opened(file: IO[bytes], name: str) -> Iterator[Within]:
+    """Yield the files of a `.gcbundle`: a tar of sorted regular files. Raises `CheckError`."""
+    from bundlefmt.bundle import archives
+
+    with archives.unpacked(file, name, _LIMITS) as (folder, members):
+        plain = all(kind == stat.S_IFREG and path.startswith(f"{_TOP}/") for path, kind in members)
+        if not members or not plain or members != sorted(members):
+            message = f"is not a tar of sorted regular files under {_TOP}/"
+            raise CheckError(failed("study.bundle", name, message))
+        found = walk.find(f"{folder}/{_TOP}", walk.Selection(all_files=True), _LIMITS)
+        yield Within(Folder(name, found, SHA256, _LIMITS, threads=1), label=f"{name}/")
+
+
+def bound(place: Within, path: str, identity: str, findings: list[Finding]) -> Paper:
+    """Return a document that a run names by identity, adding to `findings` if it is another."""
+    runs.demand(place, path)
+    paper = place.paper(path)
+    findings += paper.check_identity()
+    if paper.identity != identity:
+        findings.append(failed("study.run", paper.name, "is not the document that the run binds"))
+    return paper
+
+
+def listed(paper: Paper, field: str, identity_field: str) -> Iterator[Finding]:
+    """Check the identity that a document gives for one of its inventories."""
+    if paper.content.get(identity_field) != documents.digest(paper.content[field]):
+        yield failed("study.identity", paper.name, f"{identity_field} is not that of {field}")
+
+
+def check_run(place: Within, paper: Paper, run: Run, *unlisted: str) -> Iterator[Finding]:
+    yield from paper.check_identity()
+    yield from listed(paper, "artifactInventory", "artifactInventoryIdentitySha256")
+    yield from inventory.check(place, run.artifact_inventory, RUN, *unlisted)
+
+
+def score_of(place: Within, run: Run, findings: list[Finding]) -> scoring.Verdict | None:
+    """Return the verdict in a run's score document, adding to `findings` if the two disagree."""
+    if run.score_identity_sha256 is None:
+        if run.outcome in ("verified", "failed") or place.has("score.json"):
+            message = f"binds no score, and is {run.outcome} or has one"
+            findings.append(failed("study.score", place.name(RUN), message))
+        return None
+    runs.demand(place, "score.json")
+    score = place.paper("score.json")
+    try:
+        verdict = scoring.verdict_of(score.content)
+    except ValueError as error:
+        raise CheckError(*findings, failed("study.document", score.name, str(error))) from None
+    same = documents.digest(score.content) == run.score_identity_sha256
+    if not same or score.content.get("caseId") != run.case.id:
+        findings.append(failed("study.run", score.name, "is not the score that the run binds"))
+    if run.outcome != ("verified" if verdict.solved else "failed"):
+        message = f"is {run.outcome}, and its score says {verdict}"
+        findings.append(failed("study.score", place.name(RUN), message))
+    return verdict
+
+
+def read(place: Within) -> tuple[Facts, list[Finding]]:
+    """Return what a `.gcbundle` says, and the rules that it breaks. Raises `CheckError`."""
+    runs.demand(place, _MANIFEST, RUN)
+    contents = place.paper(_MANIFEST)
+    manifest = contents.shaped(_Manifest)
+    findings = [
+        *contents.check_identity(),
+        *listed(contents, "artifacts", "artifactInventoryIdentitySha256"),
+        *inventory.check(place, manifest.artifacts, _MANIFEST),
+    ]
+    paper = bound(place, RUN, manifest.run_identity_sha256, findings)
+    run = paper.shaped(_ExecutionRun)
+    findings += check_run(place, paper, run, _MANIFEST)
+    findings += inventory.check(place.inside("candidate"), run.candidate_inventory)
+    adapter = bound(place, "adapter.json", run.adapter.identity_sha256, findings).shaped(_Adapter)
+    answers = [a for call in run.attempts if (a := _answer(place, call, findings))]
+    verdict = score_of(place, run, findings)
+    if verdict and not (answers and _wrote(answers[-1], run.candidate_inventory)):
+        message = "is scored, and its candidate is not that of a response that it kept"
+        findings.append(failed("study.retention", paper.name, message))
+    row: Json = {
+        "caseId": run.case.id,
+        "runIdentitySha256": run.content_identity_sha256,
+        "outcome": OUTCOMES[run.outcome],
+        "qualityScoreBasisPoints": verdict.quality if verdict else None,
+        "inputTokens": runs.total(answer.usage.input_tokens for answer in answers),
+        "outputTokens": runs.total(answer.usage.output_tokens for answer in answers),
+        "latencyMs": sum(call.elapsed_ms for call in run.attempts),
+    }
+    named = (adapter.class_, run.adapter.identity_sha256, adapter.model.id, adapter.model.revision)
+    system: Json = dict(zip(runs.SYSTEM_FIELDS, named, strict=True))
+    system["immutable"] = adapter.model.immutable
+    scaffold = run.reference_agent.profile_identity_sha256
+    return Facts(row, system, scaffold, len(run.attempts), None), list(dict.fromkeys(findings))
+
+
+def _answer(place: Within, call: _Call, findings: list[Finding]) -> _Response | None:
+    """Check one call's documents, and return its response if it succeeded."""
+    bound(place, call.request_artifact, call.request_identity_sha256, findings)
+    paper = bound(place, call.response_artifact, call.response_identity_sha256, findings)
+    response = paper.shaped(_Response)
+    if response.request_identity_sha256 != call.request_identity_sha256:
+        findings.append(failed("study.run", paper.name, "answers another request"))
+    return response if response.status == "succeeded" else None
+
+
+def _wrote(response: _Response, candidate: list[Artifact]) -> bool:
+    """Say whether every file of a response stands in the candidate."""
+    digests = {artifact.path: artifact.sha256 for artifact in candidate}
+    try:
+        return all(
+            hashlib.sha256(b64decode(file.content_base64)).hexdigest() == digests.get(file.path)
+            for file in response.candidate_files
+        )
+    except ValueError:
+        return False

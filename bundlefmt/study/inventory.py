@@ -1,0 +1,51 @@
+"""Closing the tree of a run: its inventory lists every other file, and no more."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO
+
+from bundlefmt.findings import Finding, failed
+from bundlefmt.study.documents import Closed, Count, Json, Sha256
+from bundlefmt.study.places import Within
+
+
+class Artifact(Closed, kw_only=True):
+    path: str
+    bytes: Count
+    sha256: Sha256
+
+
+def of(files: Mapping[str, bytes]) -> list[Json]:
+    return [
+        {"path": path, "bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+        for path, data in sorted(files.items())
+    ]
+
+
+def check(place: Within, listed: Sequence[Artifact], *unlisted: str) -> Iterator[Finding]:
+    """Compare the files of `place` with `listed`, leaving aside those that hold the lists."""
+    left = set(place.paths()).difference(unlisted)
+    for artifact in listed:
+        name = place.name(artifact.path)
+        if artifact.path not in left:
+            yield failed("study.inventory", name, "is in the inventory, and is absent or repeated")
+        elif _measure(place, artifact.path) != (artifact.bytes, artifact.sha256):
+            yield failed("study.inventory", name, "is not the file that the inventory lists")
+        left.discard(artifact.path)
+    for path in sorted(left):
+        yield failed("study.inventory", place.name(path), "is not in the inventory")
+
+
+def _measure(place: Within, path: str) -> tuple[int, str]:
+    entry = place.tree.entry(place.prefix + path)
+    if place.tree.hash == "sha256":
+        return entry.size, entry.digest.hex()
+    with place.tree.open(entry.path) as file:
+        return entry.size, sha256_of(file)
+
+
+def sha256_of(file: IO[bytes]) -> str:
+    hasher = hashlib.sha256()
+    while piece := file.read(1 << 20):
+        hasher.update(piece)
+    return hasher.hexdigest()

@@ -1,0 +1,113 @@
+"""A plan's signature, and its place in a registry's log (spec/study.md, section 7)."""
+
+from collections.abc import Iterator
+
+from bundlefmt.bundle import ids
+from bundlefmt.bundle.limits import DEFAULT_LIMITS
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Finding, failed, not_checked, passed
+from bundlefmt.registry import entries, proofs
+from bundlefmt.registry.admission import admit_release
+from bundlefmt.registry.log import read_head
+from bundlefmt.registry.reader import Registry
+from bundlefmt.registry.releases import Release
+from bundlefmt.registry.storage import as_folder
+from bundlefmt.signing import names, seals, statements
+from bundlefmt.signing.encoding import utc
+from bundlefmt.signing.policy import as_policy
+from bundlefmt.signing.signers import Signer, as_signer
+from bundlefmt.study.documents import EVIDENCE, SEALED_PLAN
+from bundlefmt.study.places import Place, Within
+from bundlefmt.study.plan_rules import Plan
+from bundlefmt.text import decode
+
+PLAN_VERSION = "plan"
+
+
+def sign_and_log(
+    path: str,
+    id: str,
+    key: Signer | StrPath,
+    registry: StrPath | None,
+    operator_key: Signer | StrPath | None,
+    name: str,
+) -> int | None:
+    """Sign the bundle of a plan. With a registry, also log it and return its index."""
+    signer = as_signer(key)
+    seals.add(path + seals.SUFFIX, id, signer)
+    if registry is None:
+        return None
+    origin = read_head(as_folder(registry)).origin
+    fields = {"origin": origin, "name": names.name(name), "version": PLAN_VERSION, "id": id}
+    entry = entries.parse(entries.encode([statements.sign(signer, "release", **fields)]), path)
+    operator = as_signer(operator_key) if operator_key else signer
+    proof = path + proofs.SUFFIX
+    return admit_release(
+        registry,
+        operator,
+        entry,
+        path,
+        shown=path,
+        proof=proof,
+        admission=None,
+        allow_withheld=False,
+        limits=DEFAULT_LIMITS,
+        progress=None,
+    ).index
+
+
+def check_standing(
+    plan: Plan, evidence: str | None, place: Place, trust: StrPath | None, location: StrPath | None
+) -> list[Finding]:
+    """Check who signed a plan or, in a log, that it stands ahead of that `evidence`."""
+    id = ids.of_files(plan.files())
+    try:
+        if location is not None:
+            with Registry(location, trust=trust) as registry:
+                return list(_order(registry, plan, id, evidence))
+        assert trust is not None
+        side = SEALED_PLAN + seals.SUFFIX
+        text = decode.decode(place.read(side)) if place.has(side) else ""
+        found = statements.from_text(text, place.name(side)) if text else []
+        return seals.judge(as_policy(trust), id, plan.name, found)
+    except CheckError as error:
+        return list(error.findings)
+    except decode.TextError as error:
+        return [failed("statement.malformed", place.name(SEALED_PLAN + seals.SUFFIX), str(error))]
+
+
+def _order(registry: Registry, plan: Plan, id: str, evidence: str | None) -> Iterator[Finding]:
+    releases = registry.find(id)
+    if not releases:
+        yield failed("study.order", plan.name, f"is not in the log {registry.origin}")
+        return
+    declared = registry.check(releases[0])
+    yield from declared.findings
+    first = declared.release
+    stands = f"stands at index {first.index} of {registry.origin}"
+    if declared.witnessed is not None:
+        stands += f", logged no later than {utc(declared.witnessed)}"
+    logged = [
+        (one, found) for one in registry.releases(first.name) if (found := _of(registry, one, plan))
+    ]
+    if not logged or evidence is None:
+        message = f"{stands}; the evidence is not in that log, so their order is not shown"
+        hint = f"publish the study's folder as another version of {first.name}"
+        yield not_checked("study.order", plan.name, message, hint)
+    elif logged[0][1] != evidence:
+        yield failed("study.order", plan.name, f"has other evidence in the log: {logged[0][0]}")
+    elif logged[0][0].index < first.index:
+        message = f"{stands}, behind its evidence at index {logged[0][0].index}"
+        yield failed("study.order", plan.name, message)
+    else:
+        message = f"{stands}, ahead of its evidence at index {logged[0][0].index}"
+        yield passed("study.order", plan.name, message)
+
+
+def _of(registry: Registry, release: Release, plan: Plan) -> str | None:
+    """Return the identity of the evidence for `plan` that a release holds, if it holds any."""
+    with registry.open(release) as tree:
+        paper = Within(tree, label=f"{release}/").paper_if_any(EVIDENCE)
+    answers = paper and paper.content.get("predeclarationIdentitySha256") == plan.identity
+    return paper.identity if paper and answers else None

@@ -1,0 +1,220 @@
+"""A benchmark as data, and the protocol document that locks it (spec/study.md, section 2)."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+from functools import cache
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from bundlefmt.errors import CheckError, UsageError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Finding, failed
+from bundlefmt.study import documents, scoring
+from bundlefmt.study.documents import GATE, OURS, Id, Json, Paper, Utc, Words
+from bundlefmt.study.scoring import Verdict
+from bundlefmt.text import jsons, shapes, tables
+from bundlefmt.text.decode import TextError
+
+BUILT_IN = "genesisbench"
+GENESIS_PROTOCOL = "4b96bfa6dc4e1e59bbf39eb3c0686da98ac795e442995d52de73da80840a63b8"
+
+INCORRECT, ABSTAINED, CALL_FAILED = "semantic/incorrect", "agent/abstained", "adapter/failed"
+INTERRUPTED, EXHAUSTED, UNKNOWN = "harness/invalid", "budget/exhausted", "unknown/failure"
+OWN_CODES = (INCORRECT, ABSTAINED, CALL_FAILED, INTERRUPTED, EXHAUSTED, UNKNOWN)
+"""The failure codes that this package assigns, which every profile therefore has."""
+
+
+class _Table(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, frozen=True):
+    """A table of a profile, with the same field names in TOML and in the protocol document."""
+
+
+class Case(_Table, kw_only=True, frozen=True):
+    """One condition of a lineage. `prompt` and `target` are None if the profile lacks them."""
+
+    id: Id
+    task_class: Id
+    lineage: Id
+    tier: Id
+    public: bool = True
+    prompt: str | None = None
+    target: str | list[str] | None = None
+
+
+class Holding(_Table, kw_only=True, frozen=True):
+    """One link in the custody of the private cases."""
+
+    holder: Words
+    since: Utc
+    until: Utc | None = None
+
+
+class Profile(_Table, kw_only=True, frozen=True):
+    name: Id
+    purpose: str = ""
+    status: Words = "project-controlled-preview"
+    limits: list[Words] = []
+    scorer: Words
+    scorer_options: dict[str, bool | str] = {}
+    scaffold: Words
+    suite: str | None = None
+    tiers: list[Id]
+    attempts: Annotated[int, Meta(ge=1, le=16)] = 3
+    gate_class: Id
+    system_classes: list[Id]
+    tracks: list[Id] = msgspec.field(default_factory=lambda: ["default"])
+    failure_codes: list[Words] = []
+    committed: Utc | None = None
+    custody: list[Holding] = []
+    cases: list[Case]
+
+    @property
+    def primary(self) -> list[Case]:
+        """The cases of the headline and of the gate: each lineage in the first tier."""
+        return [case for case in self.cases if case.tier == self.tiers[0]]
+
+    @property
+    def scaffold_identity(self) -> str:
+        named = self.scaffold.removeprefix("sha256:")
+        return named if named != self.scaffold else hashlib.sha256(named.encode()).hexdigest()
+
+    def matrix(self, phase: str) -> list[tuple[str, int]]:
+        """Return the cases and attempt numbers that each system owes in `phase`."""
+        cases, attempts = (self.primary, 1) if phase == GATE else (self.cases, self.attempts)
+        return sorted((case.id, attempt) for case in cases for attempt in range(attempts))
+
+    def score(self, response: str, case: Case) -> Verdict | None:
+        """Return the built-in scorer's verdict, or None if the scorer is another or cannot tell."""
+        if self.scorer not in scoring.BUILT_IN:
+            return None
+        return scoring.score(self.scorer, self.scorer_options, response, case.target)
+
+    def protocol(self) -> Json:
+        return documents.sealed(OURS.head("protocol") | {"profile": msgspec.to_builtins(self)})
+
+    def faults(self) -> Iterator[str]:
+        """Yield each way in which the profile contradicts itself."""
+        lists = {
+            "cases": [case.id for case in self.cases],
+            "tiers": self.tiers,
+            "system_classes": self.system_classes,
+            "tracks": self.tracks,
+            "failure_codes": self.failure_codes,
+        }
+        for name, values in lists.items():
+            if not values:
+                yield f"{name} is empty"
+            yield from (
+                f"{name} has {v} twice" for v, count in Counter(values).items() if count > 1
+            )
+        yield from (f"failure_codes lacks {c}" for c in OWN_CODES if c not in self.failure_codes)
+        if self.gate_class not in self.system_classes:
+            yield f"gate_class {self.gate_class} is not one of system_classes"
+        if self.scorer in scoring.BUILT_IN and not scoring.score(
+            self.scorer, self.scorer_options, "A", "A"
+        ):
+            yield f"scorer_options are not those of the scorer {self.scorer}"
+        lineages: dict[str, list[Case]] = {}
+        for case in self.cases:
+            lineages.setdefault(case.lineage, []).append(case)
+            if case.tier not in self.tiers:
+                yield f"the case {case.id} has the tier {case.tier}, which is not one of tiers"
+            if case.target is None and self.scorer in scoring.BUILT_IN:
+                yield f"the case {case.id} has no target for the scorer {self.scorer}"
+        for lineage, cases in lineages.items():
+            if sorted(case.tier for case in cases) != sorted(self.tiers):
+                yield f"the lineage {lineage} does not have exactly one case in each tier"
+            if len({case.task_class for case in cases}) > 1:
+                yield f"the lineage {lineage} spans several task classes"
+
+
+class _Protocol(documents.Document, kw_only=True):
+    profile: Profile
+
+
+@cache
+def genesisbench() -> Profile:
+    return read(os.path.join(os.path.dirname(__file__), f"{BUILT_IN}.toml"))
+
+
+def read(path: StrPath) -> Profile:
+    """Read a TOML profile, filling in what it leaves out. Raises `UsageError`."""
+    table = with_utc(shapes.read_toml(path))
+    table["cases"] = cases = _cases(table.pop("case", None) or table.get("cases", []), path)
+    if isinstance(tiers := table.setdefault("tiers", ["small"]), list) and tiers:
+        for case in cases if isinstance(cases, list) else ():
+            if isinstance(case, dict) and "id" in case:
+                case |= {"task_class": "all", "lineage": case["id"], "tier": tiers[0]} | case
+    if isinstance(classes := table.get("system_classes"), list) and classes:
+        table.setdefault("gate_class", classes[0])
+    profile = shapes.settings(table, Profile, path)
+    codes = {*OWN_CODES, *(profile.failure_codes or genesisbench().failure_codes)}
+    return msgspec.structs.replace(profile, failure_codes=sorted(codes))
+
+
+def load(source: StrPath) -> Profile:
+    """Return the built-in profile of that name, or the one in that file. Raises `UsageError`."""
+    if source == BUILT_IN:
+        return genesisbench()
+    profile = read(source)
+    if faults := list(_faults(profile)):
+        raise UsageError(f"{source}: {'; '.join(faults)}")
+    return profile
+
+
+def from_protocol(paper: Paper) -> tuple[Profile, list[Finding]]:
+    """Return the profile that a protocol document locks. Raises `CheckError` if it is unusable."""
+    paper.dialect("protocol")
+    profile = paper.shaped(_Protocol).profile
+    if faults := [failed("study.profile", paper.name, fault) for fault in _faults(profile)]:
+        raise CheckError(*faults)
+    return profile, list(paper.check_identity())
+
+
+def _faults(profile: Profile) -> Iterator[str]:
+    yield from profile.faults()
+    if profile.name == BUILT_IN and profile != genesisbench():
+        yield f"it is named {BUILT_IN}, and differs from the built-in profile of that name"
+
+
+def utc(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def with_utc(value: Any) -> Any:
+    """Return parsed TOML with its dates and times as UTC text. One with no zone is in UTC."""
+    if isinstance(value, datetime):
+        return utc(value if value.tzinfo else value.replace(tzinfo=UTC))
+    if isinstance(value, date):
+        return f"{value.isoformat()}T00:00:00Z"
+    if isinstance(value, dict):
+        return {key: with_utc(item) for key, item in value.items()}
+    return [with_utc(item) for item in value] if isinstance(value, list) else value
+
+
+def _cases(cases: Any, profile: StrPath) -> Any:
+    """Return the cases, which a profile lists or keeps in a JSONL or CSV file beside it."""
+    if not isinstance(cases, str):
+        return cases
+    path = os.path.join(os.path.dirname(profile), cases)
+    with open(path, "rb") as file:
+        try:
+            if not path.lower().endswith((".csv", ".tsv")):
+                return [row for _, row in jsons.rows(file)]
+            rows = tables.rows(file, ["id"], Case.__struct_fields__[1:])
+            return [_from_cells(row) for _, row in rows]
+        except TextError as error:
+            raise UsageError(f"{path}: {error}") from None
+
+
+def _from_cells(row: dict[str, str]) -> Json:
+    case: Json = {
+        name: cell.strip().replace("\r\n", "\n") for name, cell in row.items() if cell.strip()
+    }
+    if "public" in case:
+        case["public"] = {"true": True, "false": False}.get(case["public"].lower(), case["public"])
+    return case

@@ -1,0 +1,267 @@
+"""The publication, as a pure function of plan and evidence (spec/study.md, section 5)."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from bundlefmt.findings import Finding, failed
+from bundlefmt.study import documents, statistics
+from bundlefmt.study.documents import (
+    AUTHENTIC,
+    CLOSED,
+    GATE,
+    IDENTITY,
+    OURS,
+    OUTCOMES,
+    Json,
+    Paper,
+    Row,
+)
+from bundlefmt.study.evidence_rules import Table
+from bundlefmt.study.plan_rules import Plan
+from bundlefmt.study.statistics import half_up
+
+BOUND = 3
+LIMITS = (
+    "The evidence does not show that the responses came from the named models.",
+    "The evidence does not show that no other run was made and thrown away.",
+    "Listing a trajectory as a teacher candidate does not admit it to training.",
+)
+# The rule that governs a field, by the first of these that its path matches.
+_RULES = (
+    ("^realityGate", "study.gate"),
+    ("^comparisons", "study.comparison"),
+    ("^economics", "study.economics"),
+    ("^teacherCandidates", "study.teachers"),
+    ("^(nonClaims|limits|status)", "study.non-claims"),
+    ("contamination", "study.contamination"),
+    ("Wilson95|Bootstrap95|independentLineages|clusteredBy", "study.interval"),
+    ("BasisPoints", "study.rounding"),
+    ("Summaries", "study.headline"),
+    ("", "study.publication"),
+)
+
+
+def derive(plan: Plan, table: Table) -> Json:
+    """Return the publication. The table must be usable."""
+    rows = sorted(table.rows.values(), key=lambda row: row.cell)
+    ours, authentic = plan.dialect is OURS, table.mode == AUTHENTIC
+    by_system: dict[str, list[Row]] = {system: [] for system in plan.systems}
+    for row in rows:
+        by_system[row.system_id].append(row)
+    primary = {case.id for case in plan.profile.primary}
+    headline = {s: [row for row in own if row.case_id in primary] for s, own in by_system.items()}
+    failures = Counter(code for row in rows for code in row.failure_codes)
+    publication = plan.dialect.head("publication") | {
+        "predeclarationIdentitySha256": plan.identity,
+        "evidenceIdentitySha256": table.identity,
+        "publicationMode": table.mode,
+        "realityGate": gate(plan, rows, authentic),
+        "systemSummaries": [_summary(plan, own) for own in headline.values()],
+        "taskClassSummaries": [
+            _summary(plan, own) | {"taskClass": name}
+            for every in by_system.values()
+            for name, own in _by_class(plan, every).items()
+        ],
+        "teacherCandidates": list(_teachers(plan, rows)),
+        "failureCounts": {code: failures[code] for code in plan.profile.failure_codes},
+        "economics": {"currency": plan.declared.stop_budget.currency, "affectsRank": False}
+        | _totals(rows),
+        "nonClaims": plan.declared.non_claims,
+    }
+    if ours:
+        _extend(publication, plan, by_system, headline, authentic)
+    return documents.sealed(publication)
+
+
+def gate(plan: Plan, rows: Sequence[Row], authentic: bool) -> Json:
+    cases = {case.id for case in plan.profile.primary}
+    seen = [
+        row
+        for row in rows
+        if row.case_id in cases and row.attempt == 0
+        if plan.systems[row.system_id].system_class == plan.profile.gate_class
+    ]
+    closed = len(seen) == len(cases) and all(row.evidence_class == CLOSED for row in seen)
+    passed = authentic and plan.declared.phase == GATE and closed
+    return {
+        "passed": passed,
+        "authentic": authentic,
+        "requiredCases": len(cases),
+        "observedCases": len(seen),
+        "mockCanSatisfy": False,
+        "expansionAuthorized": passed,
+    }
+
+
+def _by_class(plan: Plan, rows: Sequence[Row]) -> dict[str, list[Row]]:
+    classes: dict[str, list[Row]] = {}
+    for row in rows:
+        classes.setdefault(plan.cases[row.case_id].task_class, []).append(row)
+    return dict(sorted(classes.items()))
+
+
+def _solved(rows: Sequence[Row], within: int) -> set[str]:
+    """Return the cases that one of the first `within` attempts solved."""
+    return {row.case_id for row in rows if row.outcome == "solved" and row.attempt < within}
+
+
+def _summary(plan: Plan, rows: Sequence[Row]) -> Json:
+    cases = {row.case_id for row in rows}
+    bound = min(BOUND, len(rows) // len(cases))
+    first, any_of = len(_solved(rows, 1)), len(_solved(rows, bound))
+    scores = [row.quality_score_basis_points or 0 for row in rows if row.outcome == "solved"]
+    return {
+        "systemId": rows[0].system_id,
+        "independentLineages": len({plan.cases[case].lineage for case in cases}),
+        "clusteredBy": "lineageId",
+        "conditionCells": len(cases),
+        "attempts": len(rows),
+        "passAtOneSolved": first,
+        "passAtOneBasisPoints": half_up(first, len(cases)),
+        "boundedPassAtK": bound,
+        "boundedPassAtKSolved": any_of,
+        "boundedPassAtKBasisPoints": half_up(any_of, len(cases)),
+        "conditionalQualityDenominator": len(scores),
+        "conditionalQualityMeanBasisPoints": sum(scores) // len(scores) if scores else None,
+    }
+
+
+def _teachers(plan: Plan, rows: Sequence[Row]) -> Iterator[Json]:
+    for name, own in _by_class(plan, rows).items():
+        solved = [row for row in own if row.outcome == "solved" and row.evidence_class == CLOSED]
+        solved.sort(key=lambda row: -(row.quality_score_basis_points or 0))
+        yield {
+            "taskClass": name,
+            "selection": "verified-trajectory-per-class-not-aggregate-rank",
+            "trajectories": [_trajectory(row, plan.dialect is OURS) for row in solved],
+        }
+
+
+def _trajectory(row: Row, ours: bool) -> Json:
+    common = {
+        "systemId": row.system_id,
+        "caseId": row.case_id,
+        "attempt": row.attempt,
+        "runIdentitySha256": row.run_identity_sha256,
+        "qualityScoreBasisPoints": row.quality_score_basis_points,
+    }
+    if not ours:
+        return common | {"bundleSha256": row.bundle}
+    return common | {
+        "bundleId": row.bundle,
+        "bundlePath": row.bundle_path,
+        "capabilityRequests": row.capability_requests,
+        "resourceFacts": row.resource_facts,
+    }
+
+
+def _totals(rows: Sequence[Row]) -> Json:
+    return {
+        "totalCostMicrounits": sum(row.cost_microunits or 0 for row in rows),
+        "totalLatencyMs": sum(row.latency_ms or 0 for row in rows),
+    }
+
+
+def _extend(
+    publication: Json,
+    plan: Plan,
+    by_system: dict[str, list[Row]],
+    headline: dict[str, list[Row]],
+    authentic: bool,
+) -> None:
+    """Add what the rules ask for and GenesisBench's closed schema has no field for."""
+    lineages = sorted(case.lineage for case in plan.profile.primary)
+    # The seed is fixed with the plan, so that nobody can shop for one after seeing the rows.
+    draws = statistics.resamples(bytes.fromhex(plan.identity), len(lineages))
+    for summary in publication["systemSummaries"]:
+        system = summary["systemId"]
+        first = Counter(row.outcome for row in headline[system] if row.attempt == 0)
+        every = Counter(row.outcome for row in by_system[system])
+        summary |= {
+            "outcomes": {outcome: first[outcome] for outcome in OUTCOMES},
+            "allOutcomes": {outcome: every[outcome] for outcome in OUTCOMES},
+            "pooled": _pooled(plan, by_system[system], lineages, draws),
+            "contamination": plan.systems[system].contamination,
+        }
+        for name in ("passAtOne", "boundedPassAtK"):
+            interval = statistics.wilson(summary[f"{name}Solved"], len(lineages))
+            summary[f"{name}Wilson95BasisPoints"] = interval
+    solved = {system: _solved(rows, 1) for system, rows in headline.items()}
+    publication["economics"]["systems"] = [_economics(rows) for rows in by_system.values()]
+    publication |= {
+        "studyId": plan.declared.study_id,
+        "phase": plan.declared.phase,
+        "comparisons": statistics.comparisons(solved, len(lineages), authentic),
+        "status": plan.profile.status,
+        "limits": [*LIMITS, *plan.profile.limits],
+    }
+
+
+def _pooled(plan: Plan, rows: Sequence[Row], lineages: list[str], draws: list[list[int]]) -> Json:
+    """Return pass@1 over all tiers, with an interval that resamples whole lineages."""
+    cells = Counter(plan.cases[row.case_id].lineage for row in rows if row.attempt == 0)
+    solved = Counter(plan.cases[case].lineage for case in _solved(rows, 1))
+    return {
+        "conditionCells": cells.total(),
+        "passAtOneSolved": solved.total(),
+        "passAtOneBasisPoints": half_up(solved.total(), cells.total()),
+        "passAtOneBootstrap95BasisPoints": statistics.bootstrap(
+            [solved[name] for name in lineages], [cells[name] for name in lineages], draws
+        ),
+    }
+
+
+def _economics(rows: Sequence[Row]) -> Json:
+    """Whole numbers among the resource facts, such as energy, add up; the rest are listed."""
+    totals: Counter[str] = Counter()
+    values: dict[str, set[str]] = {}
+    for name, value in (fact for row in rows for fact in row.resource_facts.items()):
+        if type(value) is int:
+            totals[name] += value
+        else:
+            text = value if isinstance(value, str) else documents.canonical(value).decode()
+            values.setdefault(name, set()).add(text)
+    return _totals(rows) | {
+        "systemId": rows[0].system_id,
+        "totalInputTokens": sum(row.input_tokens or 0 for row in rows),
+        "totalOutputTokens": sum(row.output_tokens or 0 for row in rows),
+        "resourceTotals": dict(totals),
+        "resourceValues": {name: sorted(seen) for name, seen in values.items()},
+    }
+
+
+def compare(paper: Paper, derived: Json, newline: bool = False) -> Iterator[Finding]:
+    """Yield a finding for each field of a published document that does not follow."""
+    yield from paper.check_identity(newline)
+    if (
+        paper.content.get(IDENTITY)
+        == derived[IDENTITY]
+        == documents.identity(paper.content, newline)
+    ):
+        return
+    stated, expected = (one | {IDENTITY: ""} for one in (paper.content, derived))
+    for path, said, found in _differences(stated, expected, ""):
+        code = next(code for pattern, code in _RULES if re.search(pattern, path))
+        yield failed(code, paper.name, f"{path} is {_shown(said)}, not {_shown(found)}")
+
+
+_ABSENT = object()
+
+
+def _differences(said: Any, found: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(said, dict) and isinstance(found, dict):
+        for key in sorted(said.keys() | found.keys()):
+            inner = f"{path}.{key}" if path else key
+            yield from _differences(said.get(key, _ABSENT), found.get(key, _ABSENT), inner)
+    elif isinstance(said, list) and isinstance(found, list) and len(said) == len(found):
+        for index, pair in enumerate(zip(said, found, strict=True)):
+            yield from _differences(*pair, f"{path}[{index}]")
+    elif type(said) is not type(found) or said != found:
+        yield path, said, found
+
+
+def _shown(value: Any) -> str:
+    text = "absent" if value is _ABSENT else documents.canonical(value).decode()
+    return text if len(text) <= 80 else text[:77] + "..."

@@ -1,0 +1,150 @@
+"""A leaderboard, derived from a registry alone (spec/study.md, section 7)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from bundlefmt.bundle import ids
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Finding, Note, Progress, Report, Status, not_checked, passed
+from bundlefmt.registry.reader import Registry
+from bundlefmt.registry.releases import Release
+from bundlefmt.study import scoring, statistics
+from bundlefmt.study.check import Check, Files
+from bundlefmt.study.documents import AUTHENTIC, EVIDENCE, MATRIX, PREDECLARATION, Json
+from bundlefmt.study.places import Within
+
+
+@dataclass(frozen=True)
+class Leaderboard(Report):
+    """`rows` has each system of each matrix that counts. Ranks hold within a protocol and track."""
+
+    rows: tuple[Json, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"rows": list(self.rows)}
+
+
+def leaderboard(
+    registry: StrPath,
+    *,
+    trust: StrPath | None = None,
+    scorer: scoring.Command | None = None,
+    progress: Progress | None = None,
+) -> Leaderboard:
+    """Verify every study in a registry, and rank the systems of those that hold.
+
+    A system's rank is one more than the number that are significantly better, so ties stay ties.
+    `trust` names the log and its witnesses. Signatures confer nothing: each bundle is replayed.
+    """
+    command = scoring.command_of(scorer)
+    try:
+        with Registry(registry, trust=trust) as log:
+            board = _Board(log, command, list(log.findings))
+            releases = list(log.releases())
+            for done, release in enumerate(releases, start=1):
+                board.consider(release)
+                if progress:
+                    progress(done, len(releases))
+    except CheckError as error:
+        return Leaderboard(error.findings)
+    if not board.entries:
+        board.findings.append(not_checked("study.absent", log.origin, "has no matrix that counts"))
+    unreported = (
+        Note("study.unreported", str(release), "was declared, and has no evidence that counts")
+        for identity, release in board.plans.items()
+        if identity not in board.reported
+    )
+    return Leaderboard(tuple(board.findings), notes=(*unreported,), rows=(*_ranked(board.entries),))
+
+
+@dataclass
+class _Board:
+    log: Registry
+    scorer: list[str] | None
+    findings: list[Finding]
+    plans: dict[str, Release] = field(default_factory=dict)
+    reported: dict[str, str] = field(default_factory=dict)
+    entries: list[tuple[Json, set[str]]] = field(default_factory=list)
+
+    def consider(self, release: Release) -> None:
+        check = Check(self.scorer)
+        try:
+            with self.log.open(release) as tree:
+                place = Within(tree, label=f"{release}/")
+                if not place.has(PREDECLARATION):
+                    return
+                if not place.has(EVIDENCE):
+                    self.plans.setdefault(place.paper(PREDECLARATION).identity, release)
+                    return
+                check.run(Files.of(place))
+        except CheckError as error:
+            check.findings += error.findings
+        if refusal := self._refusal(release, check):
+            self.findings.append(refusal)
+        elif check.plan and check.table and check.plan.identity not in self.reported:
+            self.reported[check.plan.identity] = check.table.identity
+            self.findings.append(passed("study.admission", str(release), "validates and replays"))
+            if check.plan.declared.phase == MATRIX and check.table.mode == AUTHENTIC:
+                self._enter(release, check)
+
+    def _refusal(self, release: Release, check: Check) -> Finding | None:
+        report = check.report()
+        code, status = "study.admission", Status.FAILED
+        if release.by_operator or release.revoked:
+            code, why = "study.submitter", "its submitter's key is the operator's, or is revoked"
+        elif not (report and check.plan and check.table):
+            status = report.status
+            why = str(CheckError(*report.findings))
+        elif self.reported.get(check.plan.identity, check.table.identity) != check.table.identity:
+            why = "an earlier release has other evidence for its plan"
+        else:
+            return None
+        return Finding(code, status, str(release), f"does not count: {why}")
+
+    def _enter(self, release: Release, check: Check) -> None:
+        plan, table = check.plan, check.table
+        assert plan and table
+        primary = {case.id for case in plan.profile.primary}
+        solved: dict[str, set[str]] = {system: set() for system in plan.systems}
+        for row in table.rows.values():
+            if row.outcome == "solved" and row.attempt == 0 and row.case_id in primary:
+                solved[row.system_id].add(row.case_id)
+        earlier = any(
+            one.index < release.index for one in self.log.find(ids.of_files(plan.files()))
+        )
+        for id, system in plan.systems.items():
+            entry = {
+                "benchmark": plan.profile.name,
+                "protocol": plan.declared.protocol_identity_sha256,
+                "track": system.track_id,
+                "release": str(release),
+                "system": id,
+                "model": system.model_id,
+                "revision": system.revision,
+                "solved": len(solved[id]),
+                "lineages": len(primary),
+                "passAtOneBasisPoints": statistics.half_up(len(solved[id]), len(primary)),
+                "wilson95BasisPoints": statistics.wilson(len(solved[id]), len(primary)),
+                "contamination": system.contamination,
+                "predeclared": earlier,
+                "deprecated": release.deprecation is not None,
+            }
+            self.entries.append((entry, solved[id]))
+
+
+def _ranked(entries: list[tuple[Json, set[str]]]) -> Iterator[Json]:
+    def cohort(entry: tuple[Json, set[str]]) -> tuple[str, ...]:
+        return entry[0]["benchmark"], entry[0]["protocol"], entry[0]["track"]
+
+    for _, group in groupby(sorted(entries, key=cohort), cohort):
+        rows = {f"{row['release']} {row['system']}": (row, solved) for row, solved in group}
+        total = next(iter(rows.values()))[0]["lineages"]
+        ranks = dict.fromkeys(rows, 1)
+        for pair in statistics.comparisons({k: rows[k][1] for k in rows}, total, ranked=True):
+            for side in {pair["leftSystemId"], pair["rightSystemId"]} - {pair["ordering"]}:
+                ranks[side] += pair["significant"]
+        for key in sorted(rows, key=lambda key: (ranks[key], -rows[key][0]["solved"], key)):
+            yield {"rank": ranks[key], **rows[key][0]}

@@ -1,0 +1,94 @@
+"""Scoring an attempt again: with a built-in scorer, or with a command that the auditor supplies."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from bundlefmt.bundle.target import check_names
+from bundlefmt.errors import CheckError, UsageError
+from bundlefmt.findings import not_checked
+from bundlefmt.study.places import Within
+from bundlefmt.text import jsons
+
+Command = str | Sequence[str]
+
+# Those of `claims.json` that take no regular expression, and so need no time limit.
+BUILT_IN = ("choice", "equals", "exact", "includes", "match")
+HINT = "--scorer COMMAND supplies one"
+_SECONDS = 600
+
+
+class Verdict(NamedTuple):
+    """`quality` is in basis points, and None unless solved."""
+
+    solved: bool
+    quality: int | None
+
+    def __str__(self) -> str:
+        return f"solved with quality {self.quality}" if self.solved else "unsolved"
+
+
+def score(scorer: str, options: Mapping[str, Any], response: str, target: Any) -> Verdict | None:
+    """Apply a built-in scorer, which solves at full marks only. None if it cannot tell."""
+    from bundlefmt.replaying.claims.scorers import SCORERS
+    from bundlefmt.replaying.watch import Scorer
+
+    targets = [target] if isinstance(target, str) else target
+    marks = Scorer(partial(SCORERS[scorer], **options))(response, targets)
+    return None if marks is None else Verdict(marks >= 1, 10_000 if marks >= 1 else None)
+
+
+def command_of(scorer: Command | None) -> list[str] | None:
+    """Return the words of the auditor's command. Raises `UsageError` if it cannot be run."""
+    if scorer is None:
+        return None
+    try:
+        words = shlex.split(scorer, posix=os.name != "nt") if isinstance(scorer, str) else scorer
+    except ValueError as error:
+        raise UsageError(f"the scorer command cannot be split into words: {error}") from None
+    if not words or not shutil.which(words[0]):
+        raise UsageError(f"the scorer command {scorer!r} does not name a program")
+    return list(words)
+
+
+def run_command(command: Sequence[str], case: str, run: Within) -> Verdict:
+    """Call the scorer with the case and a copy of the run. Raises `CheckError` if it gives none."""
+    import subprocess
+    import tempfile
+
+    subject = run.name("run.json")
+    check_names(paths := run.paths())
+    with tempfile.TemporaryDirectory(prefix="bundlefmt-") as folder:
+        for path in paths:
+            os.makedirs(os.path.dirname(copy := os.path.join(folder, path)), exist_ok=True)
+            with run.open(path) as source, open(copy, "xb") as target:
+                shutil.copyfileobj(source, target)
+        try:
+            done = subprocess.run(
+                [*command, case, folder], input=b"", capture_output=True, timeout=_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            why = f"the scorer took more than {_SECONDS} s"
+        else:
+            last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+            why = f"the scorer ended with status {done.returncode}: {last}"
+            try:
+                if done.returncode == 0:
+                    return verdict_of(jsons.loads(done.stdout))
+            except ValueError as error:
+                why = f"the scorer's output {error}"
+    raise CheckError(not_checked("study.unscored", subject, why))
+
+
+def verdict_of(score: Any) -> Verdict:
+    """Read `{"solved": ...}`, or a GenesisBench score document. Raises `ValueError`."""
+    fields = score if isinstance(score, dict) else {}
+    validity = fields.get("validity")
+    solved = validity.get("passed") if isinstance(validity, dict) else fields.get("solved")
+    quality = fields.get("qualityScoreBasisPoints", 10_000) if solved else None
+    if not isinstance(solved, bool) or (solved and type(quality) is not int):
+        raise ValueError("lacks a true or false verdict, or a whole qualityScoreBasisPoints")
+    return Verdict(solved, quality)

@@ -1,0 +1,101 @@
+"""The published figures, in integer and rational arithmetic (spec/study.md, section 6)."""
+
+import hashlib
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from itertools import combinations
+from math import comb, isqrt
+from typing import Any
+
+ALL = 10_000  # Basis points.
+BILLION = 10**9
+ALPHA = Fraction(5, 100)
+RESAMPLES = 2000
+
+_Z = Fraction("1.959963984540054")
+
+
+def half_up(part: int, whole: int) -> int:
+    """Return `part / whole` in basis points, a half going up."""
+    return (2 * ALL * part + whole) // (2 * whole)
+
+
+def half_even(part: int, whole: int) -> int:
+    return round(Fraction(ALL * part, whole))
+
+
+def wilson(solved: int, total: int) -> list[int]:
+    """Return the Wilson 95% interval in basis points, a half going to the even one."""
+    scale = ALL / (total + _Z**2)
+    centre = (solved + _Z**2 / 2) * scale
+    square = _Z**2 * (Fraction(solved * (total - solved), total) + _Z**2 / 4) * scale**2
+    # Over this denominator the centre and every point where rounding changes are whole numbers,
+    # so a root that is not whole rounds as the middle of the unit in which it lies.
+    unit = 2 * centre.denominator * square.denominator
+    radicand = int(square * unit**2)
+    root = isqrt(radicand)
+    margin = Fraction(2 * root + (root * root != radicand), 2 * unit)
+    return [round(centre - margin), round(centre + margin)]
+
+
+def mcnemar(left_only: int, right_only: int) -> Fraction:
+    """Return the exact two-sided p-value, given the pairs on which two systems differ."""
+    pairs = left_only + right_only
+    tail = sum(comb(pairs, k) for k in range(min(left_only, right_only) + 1))
+    return min(Fraction(1), Fraction(2 * tail, 2**pairs))
+
+
+def holm(values: Sequence[Fraction]) -> list[Fraction]:
+    """Return the p-values of a family, adjusted by Holm's method, in the order given."""
+    adjusted = list(values)
+    least = Fraction(0)
+    for rank, index in enumerate(sorted(range(len(values)), key=values.__getitem__)):
+        least = adjusted[index] = max(least, min(Fraction(1), values[index] * (len(values) - rank)))
+    return adjusted
+
+
+def comparisons(solved: Mapping[str, set[str]], total: int, ranked: bool) -> list[dict[str, Any]]:
+    """Compare every two systems, given the lineages, out of `total`, that each one solved."""
+    pairs = list(combinations(solved, 2))
+    wins = [(len(solved[a] - solved[b]), len(solved[b] - solved[a])) for a, b in pairs]
+    exact = [mcnemar(*pair) for pair in wins]
+    bounds = {system: wilson(len(lineages), total) for system, lineages in solved.items()}
+    rows = []
+    for (a, b), (a_only, b_only), p, adjusted in zip(pairs, wins, exact, holm(exact), strict=True):
+        significant = ranked and adjusted <= ALPHA
+        rows.append(
+            {
+                "leftSystemId": a,
+                "rightSystemId": b,
+                "pairedLineages": total,
+                "leftOnlySolved": a_only,
+                "rightOnlySolved": b_only,
+                "solveRateDifferenceBasisPoints": half_even(a_only - b_only, total),
+                "effectWilson95BasisPoints": [
+                    bounds[a][0] - bounds[b][1],
+                    bounds[a][1] - bounds[b][0],
+                ],
+                "exactPValue": {"numerator": p.numerator, "denominator": p.denominator},
+                "holmAdjustedPValuePartsPerBillion": round(adjusted * BILLION),
+                "significant": significant,
+                "ordering": (a if a_only > b_only else b) if significant else "indeterminate",
+            }
+        )
+    return rows
+
+
+def resamples(seed: bytes, lineages: int) -> list[list[int]]:
+    """Return the lineages that each resample draws. SHAKE256 is the same in every language."""
+    stream = hashlib.shake_256(seed).digest(4 * lineages * RESAMPLES)
+    return [[n % lineages for n in draw] for draw in struct.iter_unpack(f">{lineages}I", stream)]
+
+
+def bootstrap(solved: Sequence[int], cells: Sequence[int], draws: Iterable[list[int]]) -> list[int]:
+    """Return the 95% percentile interval of a rate, given each lineage's solved and all cells."""
+    rates = sorted(
+        half_up(sum(map(solved.__getitem__, draw)), sum(map(cells.__getitem__, draw)))
+        for draw in draws
+    )
+    tail = len(rates) // 40
+    return [rates[tail], rates[-1 - tail]]

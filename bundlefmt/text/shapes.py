@@ -1,0 +1,79 @@
+"""Fitting a parsed document to a type, with every fault named; `msgspec` stops at the first."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Annotated, Any, TypeVar, get_args, get_origin
+
+import msgspec
+
+from bundlefmt.errors import UsageError
+from bundlefmt.files import StrPath
+from bundlefmt.text import decode
+
+T = TypeVar("T")
+
+
+class Misfit(ValueError):
+    """A value does not have the shape asked for. Each of `reasons` names a field."""
+
+    def __init__(self, *reasons: str) -> None:
+        super().__init__(*reasons)
+        self.reasons = reasons
+
+    def __str__(self) -> str:
+        return "; ".join(self.reasons)
+
+
+def convert(value: Any, kind: type[T]) -> T:
+    """Return `value` as `kind`. A `title` in a field's `msgspec.Meta` says what belongs there."""
+    try:
+        return msgspec.convert(value, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        reasons = [f"{at.lstrip('.')} {why}".lstrip() for at, why in _misfits(value, kind, "")]
+        raise Misfit(*reasons or [f"is not valid: {error}"]) from None
+
+
+def read_toml(path: StrPath) -> dict[str, Any]:
+    """Parse a settings file that a person wrote. Raises `UsageError`, which names it."""
+    with open(path, "rb") as file:
+        try:
+            return decode.toml(file.read())
+        except decode.TextError as error:
+            raise UsageError(f"{path}: {error}") from None
+
+
+def settings(value: Any, kind: type[T], source: StrPath) -> T:
+    """Do as `convert` does, for the settings in the file `source`. Raises `UsageError`."""
+    try:
+        return convert(value, kind)
+    except Misfit as misfit:
+        raise UsageError(f"{source}: {misfit}") from None
+
+
+def _misfits(value: Any, kind: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct) and isinstance(value, dict):
+        yield from _field_misfits(value, kind, path)
+    elif get_origin(kind) is list and isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _misfits(item, get_args(kind)[0], f"{path}[{index}]")
+    else:
+        try:
+            msgspec.convert(value, kind)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            title = get_args(kind)[1].title if get_origin(kind) is Annotated else None
+            yield path, f"must be {title}" if title else f"is not valid: {error}"
+
+
+def _field_misfits(
+    value: dict[str, Any], kind: type[msgspec.Struct], path: str
+) -> Iterator[tuple[str, str]]:
+    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+    for name, field in fields.items():
+        if name in value:
+            yield from _misfits(value[name], field.type, f"{path}.{name}")
+        elif field.required:
+            yield f"{path}.{name}", "is missing"
+    for name in value:
+        if name not in fields and kind.__struct_config__.forbid_unknown_fields:
+            near = get_close_matches(name.lower(), fields, n=1)
+            yield f"{path}.{name}", "is not a known field" + "".join(f" ({n}?)" for n in near)

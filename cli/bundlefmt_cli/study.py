@@ -1,0 +1,256 @@
+"""`study`: from a locked plan to a publication that anyone can regenerate."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Annotated, Any
+
+from bundlefmt import study
+from bundlefmt_cli import options, output
+from bundlefmt_cli.parser import Argument, Group, Option
+from bundlefmt_cli.signing import PassphraseFile, signer
+
+app = Group("""Lock a plan, keep every attempt, and publish figures that anyone can regenerate.
+
+Examples:
+  bundlefmt study init gate/
+  bundlefmt study declare gate/
+  bundlefmt study publish gate/
+  bundlefmt study verify gate/
+""")
+
+Folder = Annotated[str, Argument(metavar="DIR", help="The study's folder.")]
+Part = Annotated[str | None, Option(metavar="FILE", help="Use this file for that part.")]
+
+
+@app.command()
+def init(
+    folder: Folder,
+    profile: Annotated[
+        str | None, Option(metavar="NAME", help="genesisbench, or the file of a profile.")
+    ] = None,
+    gate: Annotated[
+        str | None, Option(metavar="DIR", help="Start the matrix that follows this published gate.")
+    ] = None,
+    as_json: options.Json = False,
+) -> int:
+    """Start a study: a plan to fill in and, for a benchmark of your own, a profile.
+
+    Examples:
+      bundlefmt study init gate/
+      bundlefmt study init matrix/ --gate gate/
+    """
+    files = study.init(folder, profile=profile, gate=gate)
+    if as_json:
+        output.json({"ok": True, "files": files})
+    else:
+        output.line(f"edit {' and '.join(files)}, then run: bundlefmt study declare {folder}")
+    return 0
+
+
+@app.command()
+def declare(
+    folder: Folder,
+    key: Annotated[str | None, Option(metavar="KEY", help="Sign the plan with this key.")] = None,
+    registry: Annotated[str | None, Option(metavar="DIR", help="Log it in this registry.")] = None,
+    operator_key: Annotated[
+        str | None, Option(metavar="KEY", help="The registry's key, if that is not --key.")
+    ] = None,
+    name: Annotated[
+        str | None, Option(metavar="N", help="Its name in the log (default: the study's ID).")
+    ] = None,
+    passphrase_file: PassphraseFile = None,
+    scorer: options.Scorer = None,
+    as_json: options.Json = False,
+) -> int:
+    """Lock the plan, before any model is called.
+
+    Examples:
+      bundlefmt study declare gate/
+      bundlefmt study declare matrix/ --key alice.key --registry reg/ --operator-key log.key
+    """
+    declared = study.declare(
+        folder,
+        key=signer(key, passphrase_file) if key else None,
+        registry=registry,
+        operator_key=signer(operator_key, passphrase_file) if operator_key else None,
+        name=name,
+        scorer=scorer,
+    )
+    if as_json:
+        output.json(declared.to_json())
+        return 0
+    signed = ", signed" if declared.signed else ""
+    logged = "" if declared.index is None else f", logged at index {declared.index}"
+    output.line(f"locked {declared.attempts:,} attempts as {declared.identity}{signed}{logged}")
+    return 0
+
+
+@app.command()
+def publish(
+    folder: Folder,
+    finish: Annotated[
+        bool, Option(help="Close open attempts as invalid, and declare the unstarted missing.")
+    ] = False,
+    scorer: options.Scorer = None,
+    as_json: options.Json = False,
+) -> int:
+    """Derive the evidence, publication, attempt table and cards from the closed attempts.
+
+    Examples:
+      bundlefmt study publish matrix/
+      bundlefmt study publish matrix/ --finish
+    """
+    with output.progress("Replaying") as progress:
+        report = study.publish(folder, finish=finish, scorer=scorer, progress=progress)
+    return _show(report, as_json)
+
+
+@app.command()
+def verify(
+    path: Annotated[
+        str | None, Argument(metavar="STUDY", help="A study's folder, or a bundle of one.")
+    ] = None,
+    predeclaration: Part = None,
+    evidence: Part = None,
+    bundle_root: Annotated[
+        str | None, Option(metavar="DIR", help="Where bundles are (default: beside the evidence).")
+    ] = None,
+    publication: Part = None,
+    reality_gate_publication: Part = None,
+    scorer: options.Scorer = None,
+    trust: options.Trust = None,
+    registry: Annotated[
+        str | None,
+        Option(metavar="LOCATION", help="Demand that the plan stands here ahead of the evidence."),
+    ] = None,
+    as_json: options.Json = False,
+) -> int:
+    """Check every binding, replay every bundle and regenerate the publication. Writes nothing.
+
+    Examples:
+      bundlefmt study verify matrix/
+      bundlefmt study verify matrix/ --registry reg/ --trust trust.toml
+      bundlefmt study verify --predeclaration p.json --evidence e.json --publication out.json
+    """
+    with output.progress("Replaying") as progress:
+        report = study.verify(
+            path,
+            predeclaration=predeclaration,
+            evidence=evidence,
+            bundle_root=bundle_root,
+            publication=publication,
+            reality_gate_publication=reality_gate_publication,
+            scorer=scorer,
+            trust=trust,
+            registry=registry,
+            progress=progress,
+        )
+    return _show(report, as_json)
+
+
+@app.command()
+def self_test(
+    profile: Annotated[
+        str, Argument(metavar="PROFILE", help="A profile's file (default: genesisbench).")
+    ] = "genesisbench",
+    as_json: options.Json = False,
+) -> int:
+    """Check that a profile is consistent, and run the negative controls on it.
+
+    Examples:
+      bundlefmt study self-test
+      bundlefmt study self-test gate/profile.toml
+    """
+    return output.report(study.self_test(profile), as_json)
+
+
+@app.command()
+def analyze(
+    observations: Annotated[str, Argument(metavar="FILE", help="GenesisBench's observations.")],
+    report: Annotated[
+        str | None, Option(metavar="FILE", help="Check this report, and print none.")
+    ] = None,
+    as_json: options.Json = False,
+) -> int:
+    """Derive GenesisBench's analysis report from its observations.
+
+    Examples:
+      bundlefmt study analyze observations.json
+      bundlefmt study analyze observations.json --report report.json
+    """
+    if report:
+        return output.report(study.verify_analysis(observations, report), as_json)
+    derived = study.analyze(observations)
+    output.json({"ok": True, "report": derived} if as_json else derived)
+    return 0
+
+
+@app.command()
+def leaderboard(
+    registry: Annotated[str, Argument(metavar="LOCATION", help="A registry's folder or URL.")],
+    trust: Annotated[
+        str | None, Option(metavar="FILE", help="The policy that names the log.")
+    ] = None,
+    scorer: options.Scorer = None,
+    as_json: options.Json = False,
+) -> int:
+    """Verify every study in a registry, and rank the systems. Ties stay ties.
+
+    Examples:
+      bundlefmt study leaderboard reg/ --trust trust.toml
+    """
+    with output.progress("Replaying") as progress:
+        board = study.leaderboard(registry, trust=trust, scorer=scorer, progress=progress)
+    for heading, rows in groupby(() if as_json else board.rows, _cohort):
+        output.line(heading)
+        headings = ("rank", "system", "pass@1", "Wilson 95%", "release", "contamination", "")
+        output.table([headings, *map(_ranked, rows)], right=(0, 2))
+        output.line()
+    return output.report(board, as_json)
+
+
+def _cohort(row: dict[str, Any]) -> str:
+    return f"{row['benchmark']} (protocol {row['protocol'][:12]}), track {row['track']}"
+
+
+def _ranked(row: dict[str, Any]) -> Sequence[str]:
+    flags = ["deprecated"] * row["deprecated"] + ["plan not logged first"] * (
+        not row["predeclared"]
+    )
+    rate, interval = _percent(row["passAtOneBasisPoints"]), _interval(row["wilson95BasisPoints"])
+    names = (row["release"], row["contamination"], ", ".join(flags))
+    return (str(row["rank"]), row["system"], rate, interval, *names)
+
+
+def _percent(points: int) -> str:
+    return f"{points / 100:.2f}%"
+
+
+def _interval(bounds: Sequence[int]) -> str:
+    return " to ".join(map(_percent, bounds))
+
+
+def _show(report: study.StudyReport, as_json: bool) -> int:
+    status = output.report(report, as_json)
+    if as_json or not report.publication:
+        return status
+    summaries = report.publication["systemSummaries"]
+    rows = [
+        (
+            one["systemId"],
+            f"{one['passAtOneSolved']} of {one['conditionCells']}",
+            _percent(one["passAtOneBasisPoints"]),
+            _interval(one.get("passAtOneWilson95BasisPoints", ())),
+            _percent(one["boundedPassAtKBasisPoints"]),
+        )
+        for one in summaries
+    ]
+    output.line()
+    within = f"within {summaries[0]['boundedPassAtK']}" if summaries else ""
+    output.table([("system", "solved", "pass@1", "Wilson 95%", within), *rows], right=(2, 4))
+    if report.publication.get("phase") != "public-matrix":
+        stated = report.publication["realityGate"]
+        verdict = "not checked" if stated["passed"] and status == 3 else "not passed"
+        why = "" if stated["authentic"] else ": synthetic evidence never passes"
+        output.line(f"reality gate: {'passed' if report.gate_passed else verdict}{why}")
+    return status
