@@ -5,6 +5,7 @@ Every built-in reader decides here, so that a level means the same for every har
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,6 +76,20 @@ def as_float(value: Any) -> float | None:
     if isinstance(value, int) and value.bit_length() > 1023:
         return math.inf if value > 0 else -math.inf
     return float(value) if isinstance(value, int | float) else None
+
+
+def stated(value: Any) -> tuple[float, Reason | None]:
+    """Return what a log reports as a number, or NaN and why it is none.
+
+    Passing over such a value would let a headline escape the check by being put in quotes.
+    """
+    number = as_float(value)
+    if isinstance(value, str):
+        with suppress(ValueError):
+            number = float(value)
+    if number is None:
+        return math.nan, Reason("claim.metric", f"is reported as {brief(value)!r}, not as a number")
+    return number, None
 
 
 def brief(value: Any) -> Any:

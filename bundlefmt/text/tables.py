@@ -30,7 +30,11 @@ def rows(
     top = list(islice(lines, _HEADER_WITHIN))
     at, separator, header = _find_header(top, required)
     columns = _columns(header, [*required, *optional], at)
-    reader = csv.reader(chain(top[at:], lines), delimiter=separator, strict=True)
+    # A space after a separator is part of the cell, unless the header is spaced so as well.
+    spaced = len(header) > 1 and all(heading.startswith(" ") for heading in header[1:])
+    reader = csv.reader(
+        chain(top[at:], lines), delimiter=separator, skipinitialspace=spaced, strict=True
+    )
     line = at + 1
     try:
         for cells in reader:
@@ -79,7 +83,7 @@ def _lines(stream: IO[bytes]) -> Iterator[str]:
 
 
 def _fold(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return re.sub(r'[\s_"-]+', "", name).casefold()
 
 
 def _find_header(top: list[str], required: Collection[str]) -> tuple[int, str, list[str]]:

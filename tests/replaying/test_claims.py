@@ -116,6 +116,7 @@ def test_what_cannot_be_checked_says_why(tmp_path, settings, code):
     [
         (lambda claims, task: None, True),
         (lambda claims, task: claims.update({"$schema": "claims.schema.json"}), True),
+        (lambda claims, task: task.update(planned=6.0), True),
         (lambda claims, task: claims.update(tasks=[]), False),
         (lambda claims, task: task.update(scorrer="equals"), False),
         (lambda claims, task: task.update(planned=0), False),
@@ -136,7 +137,9 @@ def test_the_schema_and_the_reader_agree(tmp_path, edit, valid):
 
 def test_other_formats(tmp_path):
     newer = '{"format": "bundlefmt-claims-2"}'
-    write_tree(tmp_path, {"a/claims.json": "[]", "b/claims.json": newer, "c/myclaims.json": "x"})
+    write_tree(
+        tmp_path, {"a/claims.json": "{}\n{}", "b/claims.json": newer, "c/myclaims.json": "x"}
+    )
     report = bundlefmt.replay(tmp_path)
     assert [note.subject for note in report.notes] == ["a/claims.json"]
     assert (report.status, report.findings[-1].code) == (Status.NOT_CHECKED, "log.newer")

@@ -149,12 +149,16 @@ def scripted(reply):
 )
 def test_grades(options):
     async def cases(rng):
-        replies = []
-        score = theirs.model_graded_qa(model=scripted(lambda: replies[-1]), **options)
-        for _ in range(CASES // 2):
-            replies.append("GRADE: " * rng.randint(0, 1) + phrase(rng, GRADES, 4))
+        async def generate(*_):
+            return ModelOutput.from_content("m", reply)
+
+        grader = get_model("mockllm/model", memoize=False)
+        grader.generate = generate
+        score = theirs.model_graded_qa(model=grader, **options)
+        for _ in range(CASES):
+            reply = "GRADE: " * rng.randint(0, 1) + phrase(rng, GRADES, 4)
             result = await score(state_of("x"), theirs.Target("y"))
-            yield replies[-1], result, lambda r=replies[-1]: grades.grade(RELEASE, r, options)
+            yield reply, result, lambda r=reply: grades.grade(RELEASE, r, options)
 
     compare(cases)
 

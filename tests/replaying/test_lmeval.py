@@ -77,6 +77,13 @@ def test_each_edit_to_the_samples_fails(run, edit, code):
     assert report.status is Status.FAILED
 
 
+@pytest.mark.parametrize(("value", "status"), [("0.625", 0), ("0.99", 1), ("99%", 3), ([0.99], 3)])
+def test_a_headline_does_not_escape_by_being_no_number(run, value, status):
+    with results(run) as log:
+        log["results"]["sums"]["exact_match,number"] = value
+    assert cli("replay", run).exit == status
+
+
 def test_a_wrong_stderr_fails(run):
     with results(run) as log:
         log["results"]["sums"]["exact_match_stderr,number"] *= 1 + 1e-9

@@ -176,10 +176,10 @@ report([ask("a")])
 
 def test_a_secret_is_found_across_pieces_and_a_placeholder_is_no_secret():
     redactor = Redactor()
-    for value in ("Basic " + "dXNlcjpwYXNzLXdvcmQtMQ==", "Bearer anything", "EMPTY"):
+    for value in ("Basic " + "dXNlcjpwYXNzLXdvcmQtMQ==", "Bearer anything", "t=1700000000"):
         redactor.learn(value)
-    pieces = [bytes([byte]) for byte in b"anything pass-word-1 EMPTY"]
-    assert b"".join(redactor.pieces(pieces)) == b"anything REDACTED EMPTY"
+    pieces = [bytes([byte]) for byte in b"anything pass-word-1 1700000000"]
+    assert b"".join(redactor.pieces(pieces)) == b"anything REDACTED 1700000000"
     assert redactor.finds(pieces)
 
 

@@ -64,6 +64,11 @@ def test_csv_that_is_ambiguous_is_refused(text, words):
         table(text, "latin-1")
 
 
+def test_spaces_after_separators_go_only_if_the_header_has_them():
+    assert table('item_id, text\n1, "a, b"\n') == [(2, {"item_id": "1", "text": "a, b"})]
+    assert table("item_id,text\n1, a\n") == [(2, {"item_id": "1", "text": " a"})]
+
+
 def test_numbers():
     assert list(map(tables.number, [" 0,5", "0,125", "50 %", "1e2"])) == [0.5, 0.125, 0.5, 100]
     with pytest.raises(ValueError, match="two ways"):

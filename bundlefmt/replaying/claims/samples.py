@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from typing import IO, Any
+from unicodedata import normalize
 
 from bundlefmt.replaying import datasets
 from bundlefmt.replaying.claims.schema import Fields, Task
@@ -41,8 +42,8 @@ class Samples:
         seen, lines = set(), set()
         for line, row in self._rows(stream):
             self.logged += 1
-            key = _text(row.get("id", self.logged)).strip()
-            epoch = _text(row["epoch"]).strip() if "epoch" in row else ""
+            key = _label(row.get("id", self.logged))
+            epoch = _label(row.get("epoch"))
             name = f"sample {brief(key)}" + f", epoch {brief(epoch)}" * bool(epoch)
             if (key, epoch) in seen:
                 self.doubled.append(name)
@@ -55,7 +56,7 @@ class Samples:
                 self.unscored += 1
             else:
                 self.scores.setdefault(key, []).append(score)
-                self.clusters.setdefault(key, _text(row.get("cluster")).strip())
+                self.clusters.setdefault(key, _label(row.get("cluster")))
         # With no targets there is no answer key to pin.
         self.dataset = datasets.digest(lines) if lines and "target" in row else None
 
@@ -109,6 +110,10 @@ def _text(value: Any) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+def _label(value: Any) -> str:
+    return normalize("NFC", _text(value).strip())
 
 
 def _number(value: Any) -> float:

@@ -58,12 +58,20 @@ class _Written(float):
 
 
 def load(data: bytes) -> Any:
-    return jsons.loads(data, number=_Written)
+    """Parse a file called `claims.json`. Another tool's need not even be JSON, and gives None."""
+    try:
+        return jsons.loads(data, number=_Written)
+    except TextError:
+        if b"bundlefmt-claims" in data.replace(b"\0", b""):
+            raise
+        return None
 
 
 def parse(document: dict[str, Any]) -> Claims:
     """Check a document from `load`. Raises `TextError`."""
     for task in _objects(document.get("tasks")):
+        if isinstance(planned := task.get("planned"), float):
+            task["planned"] = int(planned) if planned.is_integer() else float(planned)
         for claim in _objects(task.get("claims")):
             if isinstance(value := claim.get("value"), int | float):
                 claim["value"] = getattr(value, "text", str(value))

@@ -24,6 +24,9 @@ _KEPT_QUERY = frozenset((
 _HARMLESS = re.compile(r"host|connection|transfer-encoding|x-irid|(accept|content|x-stainless)-.*")
 _CREDENTIAL = re.compile(r"auth|key|token|secret|passw|credential|cookie|sig", re.IGNORECASE)
 _CREDENTIAL_VARIABLE = re.compile(r"(API_?KEY|_TOKEN|_SECRET|ACCESS_KEY|PASSWORD)$")
+# Prompts and replies hold these as well: the "anything" that a local server takes for a key, the
+# time in a cookie, and the value of a variable such as EOS_TOKEN.
+_ORDINARY = re.compile(r"[a-z]{,11}|[0-9.]{,14}|<.*>")
 
 
 class Redactor:
@@ -105,9 +108,7 @@ class Redactor:
 
 
 def _may_be_secret(value: str) -> bool:
-    """Servers that need no key are given "EMPTY" or "anything", which prompts hold as well."""
-    word = value.isalpha() and value.islower() and len(value) < 12
-    return len(value) >= 8 and not word and value not in MARK
+    return len(value) >= 8 and not _ORDINARY.fullmatch(value) and value != MARK
 
 
 def _spellings(value: str) -> set[bytes]:

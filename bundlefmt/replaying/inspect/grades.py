@@ -31,10 +31,12 @@ _PATTERNS = {
 def grade(release: int, reply: str, options: dict[str, Any]) -> str | float:
     """Return the score that `model_graded_qa` or `model_graded_fact` makes of a reply."""
     own = options.get("grade_pattern")
+    standard = not options.get("instructions")
+    if 259 <= release < NEWEST and not standard:  # Its changes were to the standard prompt only.
+        release = 258
     hit = re.search(own or _PATTERNS[max(r for r in _PATTERNS if r <= release)], reply)
     value: str | None = hit[1] if hit else None
     if hit and value is not None and not own and release >= 242:
-        standard = not options.get("instructions")
         word = value.strip("_") if release >= NEWEST else value[:1]
         letter = len(word) == 1 and (standard or release < NEWEST or word.upper() in "CPI")
         value = word.upper() if letter else _WORDS.get(word.lower())

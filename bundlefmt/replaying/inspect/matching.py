@@ -128,7 +128,9 @@ def finite(text: str) -> float | None:
 def _number(word: str) -> float | None:
     value = finite(word)
     if value is None:  # Thousands may be set apart by spaces or apostrophes.
-        value = finite(re.sub(r"[\s']", "", word).replace("\N{MINUS SIGN}", "-"))
+        joined = re.sub(r"[\s']", "", word).replace("\N{MINUS SIGN}", "-")
+        digits = joined.lstrip("+-")  # Inspect multiplies out any run of signs.
+        value = finite("-" * (joined.removesuffix(digits).count("-") % 2) + digits)
     if value is not None or word.isascii():
         return value
     signs = "+-.'\N{MINUS SIGN}\N{FRACTION SLASH}\N{SUPERSCRIPT MINUS}\N{FULLWIDTH FULL STOP}"

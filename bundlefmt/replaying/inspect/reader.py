@@ -16,7 +16,7 @@ from bundlefmt.replaying.inspect.samples import Kept, Samples
 from bundlefmt.replaying.inspect.scoring import Rescorer
 from bundlefmt.replaying.job import Job, each_file, lfs_pointer
 from bundlefmt.replaying.model import Claim, Reason
-from bundlefmt.replaying.verdict import Basis, as_float, settle, some
+from bundlefmt.replaying.verdict import Basis, settle, some, stated
 from bundlefmt.text.jsons import is_lfs_pointer
 
 _NAME = re.compile(r"(?:^|/)\d{4}-\d\d-\d\dT[^/]*_[A-Za-z0-9]{22}\.json$")
@@ -105,8 +105,8 @@ def _claims(log: Log, result: Result, basis: Basis, kept: list[Kept]) -> Iterato
     errored = sum(each.errored for each in kept) - sum(each.errored for each, _ in scored)
     coverage = replace(basis.coverage, errored=errored, unscored=len(kept) - len(scored) - errored)
     basis = replace(basis, coverage=coverage)
-    stated = log.eval.config.epochs_reducer
-    name = result.reducer or (stated[0] if stated and len(stated) == 1 else "mean")
+    listed = log.eval.config.epochs_reducer
+    name = result.reducer or (listed[0] if listed and len(listed) == 1 else "mean")
     reduce = figures.reducer(name)
     points: list[Point] = []
     if not scored:
@@ -115,21 +115,21 @@ def _claims(log: Log, result: Result, basis: Basis, kept: list[Kept]) -> Iterato
         what = "scores that are not single values" if reduce else f"the reducer {name!r}"
         basis = replace(basis, absence=Reason("claim.metric", f"replay has no formula for {what}"))
     else:
-        points = _reduced(scored, reduce, by_id=stated != [])
+        points = _reduced(scored, reduce, by_id=listed != [])
         if result.scored_samples not in (None, len(points)) and not basis.fault:
             message = f"{len(points):,} samples have a score, not {result.scored_samples:,}"
             basis = replace(basis, fault=Reason("claim.incomplete", message))
     binary = all(figures.to_float(value) in (0, 1) for _, value in scored)
     custom = _custom_metrics([log.eval.scorers, log.eval.metrics])
     for key, metric in result.metrics.items():
-        reported, own = as_float(metric.value), figures.own_name(metric)
+        reported, unreadable = stated(metric.value)
+        own = figures.own_name(metric)
         certain = own not in custom and (binary or not figures.has_threshold(name))
         parts = dict.fromkeys((scorer, result.name))
         full = f"{'/'.join(parts)}/{key}" + (f",{result.reducer}" if result.reducer else "")
-        if reported is not None:
-            figure = basis.absence or figures.figure(metric, points, certain)
-            is_stderr = own.endswith(("stderr", "bootstrap_std"))
-            yield settle(basis, full, reported, figure, stderr=is_stderr)
+        figure = unreadable or basis.absence or figures.figure(metric, points, certain)
+        is_stderr = own.endswith(("stderr", "bootstrap_std"))
+        yield settle(basis, full, reported, figure, stderr=is_stderr)
 
 
 def _value(score: Any, key: str) -> Any:

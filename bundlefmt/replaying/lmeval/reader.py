@@ -14,7 +14,7 @@ from bundlefmt.replaying.lmeval import aggregates, files
 from bundlefmt.replaying.lmeval.plan import table
 from bundlefmt.replaying.lmeval.samples import Samples
 from bundlefmt.replaying.model import Claim, Coverage, Level, Reason
-from bundlefmt.replaying.verdict import Basis, Figure, as_float, settle, some
+from bundlefmt.replaying.verdict import Basis, Figure, settle, some, stated
 
 _NAME = re.compile(r"(?:^|/)results_\d{4}-\d\d-\d\dT[^/]*\.json$")
 _NO_SAMPLES = Reason(
@@ -56,7 +56,7 @@ def _run(job: Job, path: str) -> Iterator[Claim]:
 def _start(log: dict[str, Any], path: str, task: str) -> Basis:
     counts = table(log, "n-samples", task)
     planned, available = (
-        count if isinstance(count := counts.get(key), int) else None
+        int(count) if isinstance(count := counts.get(key), int | float) and count % 1 == 0 else None
         for key in ("effective", "original")
     )
     model = log.get("model_name") or table(log, "config").get("model")
@@ -68,13 +68,12 @@ def _start(log: dict[str, Any], path: str, task: str) -> Basis:
     )
 
 
-def _reported(log: dict[str, Any], task: str) -> Iterator[tuple[str, float]]:
+def _reported(log: dict[str, Any], task: str) -> Iterator[tuple[str, float, Reason | None]]:
     """Yield a task's numbers. `groups` repeats some rows, and either copy may be the one quoted."""
     rows = (files.figures(table(log, part, task)) for part in ("results", "groups"))
     for key, value in {(k, repr(v)): (k, v) for row in rows for k, v in row.items()}.values():
-        number = as_float(value)
-        if number is not None:  # Not "N/A".
-            yield key, number
+        if value != "N/A" or not _split(key)[2]:
+            yield key, *stated(value)
 
 
 def _split(key: str) -> tuple[str, str, bool]:
@@ -87,7 +86,7 @@ def _task(
     job: Job, log: dict[str, Any], start: Basis, path: str, done: dict[str, _Member]
 ) -> Iterator[Claim]:
     reported = list(_reported(log, start.task))
-    keys = [_split(key)[:2] for key, _ in reported]
+    keys = [_split(key)[:2] for key, _, _ in reported]
     samples = Samples(log, start.task, keys, path, job.watch) if path and keys else None
     try:
         if samples:
@@ -98,14 +97,14 @@ def _task(
     except CheckError as error:
         start, samples = start.stopped_by(error), None
     series = {key: samples.series(start, *key) if samples else (start, []) for key in set(keys)}
-    for key, number in reported:
+    for key, number, unreadable in reported:
         metric, name, is_stderr = _split(key)
         basis, values = series[metric, name]
         formula = aggregates.Formula(log, start.task, metric)
         figure: Figure | Reason = basis.absence or basis.fault or _NO_SAMPLES
         if values:
             figure = formula.stderr(values, job) if is_stderr else formula.value(values)
-        claim = settle(basis, key, number, figure, stderr=is_stderr)
+        claim = settle(basis, key, number, unreadable or figure, stderr=is_stderr)
         sure = isinstance(figure, Figure) and (figure.certain or claim.level is not Level.NONE)
         done[key] = _Member(basis, claim.replayed if sure else None)
         yield claim
@@ -127,7 +126,7 @@ def _group(
 ) -> Iterator[Claim]:
     leaves = _leaves(files.groups(log), start.task)
     lost = [leaf for leaf in leaves if leaf not in done]
-    for key, number in _reported(log, start.task):
+    for key, number, unreadable in _reported(log, start.task):
         metric, name, is_stderr = _split(key)
         # As in the harness, a member that does not report this metric is left out.
         having = [done[leaf] for leaf in leaves if f"{metric},{name}" in done.get(leaf, ())]
@@ -146,7 +145,7 @@ def _group(
             )
         else:
             figure = Reason("claim.members", "rests on figures of members that were not recomputed")
-        yield settle(basis, key, number, figure, stderr=is_stderr)
+        yield settle(basis, key, number, unreadable or figure, stderr=is_stderr)
 
 
 def _merged(start: Basis, members: list[Basis]) -> Basis:
