@@ -17,19 +17,25 @@ _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
 def rows(
-    stream: IO[bytes], required: Collection[str], optional: Collection[str] = ()
+    stream: IO[bytes],
+    required: Collection[str],
+    optional: Collection[str] = (),
+    *,
+    every: bool = False,
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield the named columns of each row that is not empty, with the line it begins on.
 
     The header is the first line that has every `required` column; letter case, spaces, `_` and
-    `-` in its names do not matter. Cells are given as they are. Raises `TextError`.
+    `-` in its names do not matter. Cells are given as they are. With `every`, all columns are
+    given, under their headings as written. Raises `TextError`.
     """
     # The limit is global to the process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     lines = _lines(stream)
     top = list(islice(lines, _HEADER_WITHIN))
     at, separator, header = _find_header(top, required)
-    columns = _columns(header, [*required, *optional], at)
+    names = [heading for heading in header if heading.strip()] if every else [*required, *optional]
+    columns = _columns(header, names, at)
     # A space after a separator is part of the cell, unless the header is spaced so as well.
     spaced = len(header) > 1 and all(heading.startswith(" ") for heading in header[1:])
     reader = csv.reader(

@@ -11,6 +11,22 @@ from bundlefmt.replaying import Claim, ReplayReport
 from bundlefmt_cli import options, output
 from bundlefmt_cli.parser import Argument, Option
 
+Claims = Annotated[
+    list[str] | None,
+    Option(metavar="GLOB", help="Select by task, metric or task/metric (default: all)."),
+]
+Require = Annotated[
+    str | None,
+    Option(
+        metavar="LEVEL",
+        help="recomputed, rescored or rerun (default: rescored; with COMMAND, rerun).",
+    ),
+]
+Dataset = Annotated[
+    list[str] | None,
+    Option(metavar="DIGEST", help="Demand these questions and targets."),
+]
+
 _HEADINGS = ("task", "metric", "reported", "replayed", "level", "status", "samples")
 
 
@@ -24,21 +40,9 @@ def replay(
         str | None,
         Option(metavar="DIR", help="Where COMMAND writes (default: a temporary folder)."),
     ] = None,
-    claim: Annotated[
-        list[str] | None,
-        Option(metavar="GLOB", help="Select by task, metric or task/metric (default: all)."),
-    ] = None,
-    require: Annotated[
-        str | None,
-        Option(
-            metavar="LEVEL",
-            help="recomputed, rescored or rerun (default: rescored; with COMMAND, rerun).",
-        ),
-    ] = None,
-    dataset: Annotated[
-        list[str] | None,
-        Option(metavar="DIGEST", help="Demand these questions and targets."),
-    ] = None,
+    claim: Claims = None,
+    require: Require = None,
+    dataset: Dataset = None,
     bootstrap: Annotated[
         bool, Option("--bootstrap", help="Repeat bootstrapped stderrs, however long they take.")
     ] = False,

@@ -1,5 +1,6 @@
 """lm-eval's logs, edited from the real run in the docs."""
 
+import hashlib
 import json
 import math
 import shutil
@@ -128,6 +129,9 @@ def test_white_space_is_trimmed_as_the_release_did(run, version, holds):
     "edit",
     [
         lambda log: log.pop("configs"),
+        lambda log: log["configs"]["sums"].update(
+            metric_list=[{"metric": "def exact_match(x): 0"}]
+        ),
         lambda log: log["configs"]["sums"].update(process_results="def f(doc, results): 1 / 0"),
         lambda log: log["configs"]["sums"]["filter_list"][0]["filter"][0].update(function="mine"),
         lambda log: log["configs"]["sums"]["filter_list"][0]["filter"][0].update(regex_pattern="("),
@@ -234,13 +238,46 @@ def test_wrong_usage(words):
     assert cli("replay", EXAMPLE, *words).exit == 2
 
 
-def test_a_long_bootstrap_is_left_out_unless_asked_for(run):
+def test_a_long_bootstrap_is_left_out_unless_asked_for(run, monkeypatch):
+    monkeypatch.setattr("bundlefmt.replaying.job._FREE_DRAWS", 100)
     with results(run) as log:
         log["configs"]["sums"]["metric_list"][0]["aggregation"] = "nanmean"
-        log["config"]["bootstrap_iters"] = 10**9
+        log["config"]["bootstrap_iters"] = 50
     report = bundlefmt.replay(run)
     assert report
     assert claim(report, "sums/exact_match_stderr,number").reason.code == "claim.bootstrap"
+    assert codes(bundlefmt.replay(run, bootstrap=True)) == {"claim.value"}
+
+
+def test_a_group_needs_every_member_recomputed(run):
+    with results(run) as log:
+        log["group_subtasks"] = {"all": ["sums"]}
+        log["results"]["all"] = {"exact_match,number": 0.625}
+        log["configs"]["sums"]["metric_list"][0]["aggregation"] = "def mine(items): ..."
+    assert open_codes(bundlefmt.replay(run)) == {"claim.metric", "claim.members"}
+    with results(run) as log:
+        del log["results"]["sums"]
+    assert codes(bundlefmt.replay(run)) == {"claim.incomplete"}
+
+
+def test_withheld_samples_are_not_checked(run, tmp_path):
+    bundlefmt.pack(run, tmp_path / "whole.bundle")
+    bundlefmt.withhold(tmp_path / "whole.bundle", "*samples_sums*", tmp_path / "part.bundle")
+    assert bundlefmt.replay(tmp_path / "part.bundle").claims == ()
+    report = bundlefmt.replay(tmp_path / "part.bundle", allow_withheld=True)
+    assert (report.status, open_codes(report)) == (Status.NOT_CHECKED, {"log.withheld"})
+
+
+def test_a_log_too_large_to_hold_is_not_checked(monkeypatch):
+    monkeypatch.setattr("bundlefmt.text.jsons.MAX_RECORD", 100)
+    assert open_codes(bundlefmt.replay(EXAMPLE)) == {"log.too-large"}
+
+
+def test_the_dataset_digest_is_as_the_spec_gives_it():
+    rows = map(json.loads, one(EXAMPLE, "samples_sums_*").read_bytes().splitlines())
+    lines = sorted(f'{row["doc_hash"]} {row["target_hash"]} "{row["doc_id"]}"\n' for row in rows)
+    expected = "ds1-" + hashlib.sha256("".join(lines).encode()).hexdigest()
+    assert bundlefmt.replay(EXAMPLE, claims="sums").dataset == expected
 
 
 def test_no_shape_of_a_results_file_gives_a_traceback(run):

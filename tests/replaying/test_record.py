@@ -200,6 +200,14 @@ def test_a_stream_that_breaks_off_does_so_for_the_command_too():
     assert "upstream failed" in stored()[1][0]["error"]
 
 
+def test_an_upstream_that_hangs_up_gives_a_502_that_is_kept():
+    Path("out").mkdir()
+    Path("out/old.txt").touch()
+    report, _ = record(script("assert send('hang up').status == 502"))
+    assert (report.ok, [note.code for note in report.notes]) == (True, ["record.stale"])
+    assert "upstream failed" in stored()[1][0]["error"]
+
+
 def test_a_failure_and_its_retry_are_both_kept_readable_and_only_the_retry_is_served():
     record(script("assert send('busy').status == 429; report([ask('busy')])"))
     failure, retry = stored()[1]

@@ -51,6 +51,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send(429, {"error": {"message": "slow down"}})
         elif prompt == "echo":
             self.send(401, {"error": {"message": f"{self.path} {self.headers.items()} {COOKIE}"}})
+        elif prompt == "hang up":
+            pass
         elif prompt == "release":
             server.released.set()
             self.send(200, chat(text))

@@ -69,6 +69,11 @@ def test_spaces_after_separators_go_only_if_the_header_has_them():
     assert table("item_id,text\n1, a\n") == [(2, {"item_id": "1", "text": " a"})]
 
 
+def test_every_column_comes_under_its_own_heading():
+    rows = tables.rows(io.BytesIO(b"ID,Other,\n1,x,\n"), ["id"], every=True)
+    assert list(rows) == [(2, {"ID": "1", "Other": "x"})]
+
+
 def test_numbers():
     assert list(map(tables.number, [" 0,5", "0,125", "50 %", "1e2"])) == [0.5, 0.125, 0.5, 100]
     with pytest.raises(ValueError, match="two ways"):

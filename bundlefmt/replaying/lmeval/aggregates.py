@@ -55,14 +55,15 @@ class Formula:
     """How one metric of one task is aggregated."""
 
     def __init__(self, log: dict[str, Any], task: str, metric: str) -> None:
-        stated = None
+        stated, listed = None, False
         for entry in plan.entries(plan.table(log, "configs", task).get("metric_list")):
             name = str(entry.get("metric"))
             if name == metric or name.startswith(f"def {metric}("):
-                stated = entry.get("aggregation")
+                stated, listed = entry.get("aggregation"), True
         rules, known = releases.candidates(log)
         self._name = str(stated or _DEFAULTS.get(metric, "mean"))
-        self._certain = bool(stated) or metric in _DEFAULTS
+        # Tasks that are Python classes list no metrics, and SQuAD's "f1" is not that of classes.
+        self._certain = bool(stated) or (metric in _DEFAULTS and (listed or metric != "f1"))
         self._names = [self._name]
         if self._name == "median":
             kinds = ("median" if each.sorted_median else "unsorted median" for each in rules)

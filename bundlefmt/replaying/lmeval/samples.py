@@ -157,7 +157,9 @@ class Samples:
             if all(isinstance(key, int) and key < expected for key in block.seen):
                 absent = (key for key in range(expected) if key not in block.seen)
                 message += f"; it lacks doc {some(absent)}"
-            return Reason("claim.incomplete", message)
+            whole = self._stated_hash == self._hash.hexdigest()
+            hint = "older releases of lm-eval state the full size for a run with --samples"
+            return Reason("claim.incomplete", message, hint if whole else "")
         # A row's own hash names the sample, which is the more useful thing to say.
         stated = self._stated_hash
         if stated is not None and stated != self._hash.hexdigest() and not block.hashes:

@@ -103,6 +103,9 @@ class Rule:
         kind = config.get("output_type", "generate_until")
         if source := config.get("process_results"):
             self._score = partial(_custom, equivalents.process_results(source))
+        elif kind == "generate_until" and self._metrics and "exact_match" not in self._metrics:
+            # A function of the task's own may well report under that name.
+            self._score = partial(_custom, None)
         elif kind == "generate_until":
             self._equal = ExactMatch(**self._metrics.get("exact_match", {}))
             self._choices = config.get("doc_to_choice")
