@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 REQUIREMENTS = ROOT / "tests" / "requirements"
-EXTRAS = "[fast,record]"
+EXTRAS = "[fast,record,remote,dask]"
 
 
 def run(*command, **options):

@@ -13,9 +13,17 @@ if TYPE_CHECKING:
     from bundlefmt.api.checks import extract as extract
     from bundlefmt.api.checks import verify as verify
     from bundlefmt.api.diff import diff as diff
+    from bundlefmt.api.disclosure import prove as prove
+    from bundlefmt.api.disclosure import restore as restore
+    from bundlefmt.api.disclosure import withhold as withhold
+    from bundlefmt.api.export import export as export
+    from bundlefmt.api.many import Reports as Reports
+    from bundlefmt.api.many import replay_all as replay_all
+    from bundlefmt.api.many import verify_all as verify_all
     from bundlefmt.api.opening import identify as identify
     from bundlefmt.api.opening import open as open
     from bundlefmt.api.pack import pack as pack
+    from bundlefmt.api.page import write_report as write_report
     from bundlefmt.api.publish import admit as admit
     from bundlefmt.api.publish import publish as publish
     from bundlefmt.api.publish import submit as submit
@@ -37,6 +45,7 @@ if TYPE_CHECKING:
     from bundlefmt.findings import Report as Report
     from bundlefmt.findings import Status as Status
     from bundlefmt.findings import printable as printable
+    from bundlefmt.jobs import executor as executor
 else:
     __all__, __getattr__, __dir__ = _lazy.exports(
         __name__,
@@ -44,6 +53,11 @@ else:
             "api.pack": "pack",
             "api.writer": "Writer",
             "api.diff": "diff",
+            "api.disclosure": "prove restore withhold",
+            "api.export": "export",
+            "api.many": "Reports replay_all verify_all",
+            "api.page": "write_report",
+            "jobs": "executor",
             "api.record": "Recorded record",
             "bundle.pack": "Packed",
             "api.checks": "extract verify",

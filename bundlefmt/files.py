@@ -1,11 +1,11 @@
-"""Writing files so that they appear whole or not at all."""
+"""Files on disk: above all, writing them so that they appear whole or not at all."""
 
 import errno
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 StrPath = str | os.PathLike[str]
 
@@ -13,9 +13,23 @@ BINARY = getattr(os, "O_BINARY", 0)
 PARTIAL_SUFFIX = ".partial"
 
 
+def is_url(name: str) -> bool:
+    scheme, mark, _ = name.partition("://")
+    return bool(mark) and len(scheme) > 1 and "/" not in scheme
+
+
 def os_error(code: int, path: StrPath, text: str = "") -> OSError:
     """Return the `OSError` subclass for `code`, naming `path`."""
     return OSError(code, text or os.strerror(code), os.fspath(path))
+
+
+def sha256_of(file: IO[bytes]) -> str:
+    import hashlib
+
+    hasher = hashlib.sha256()
+    while piece := file.read(1 << 20):
+        hasher.update(piece)
+    return hasher.hexdigest()
 
 
 def partial_prefix(target: str) -> str:
@@ -53,6 +67,8 @@ def sync_folder(folder: str) -> None:
 
 def check_free(target: StrPath, *, replace: bool = False) -> None:
     """Raise the `OSError` that stands in the way of a new file named `target`, if one does."""
+    if is_url(os.fspath(target)):
+        raise os_error(errno.EINVAL, target, "Is a URL; write to a file, and upload that")
     if os.path.isdir(target):
         raise os_error(errno.EISDIR, target)
     if os.path.lexists(target) and not replace:

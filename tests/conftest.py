@@ -31,3 +31,29 @@ def backend(request, monkeypatch):
         needs.module("cryptography")
     monkeypatch.setenv("BUNDLEFMT_BACKEND", "pure" if request.param == "pure" else "auto")
     return request.param
+
+
+@pytest.fixture
+def browser():
+    """Yield a call that opens a local page in Chromium. Any other request fails the test."""
+    import needs
+
+    chromium, driver = needs.program("chromium"), needs.module("playwright.sync_api")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    problems = []
+    with driver.sync_playwright() as playwright:
+        running = playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+        def visit(file, **settings):
+            page = running.new_context(offline=True, **settings).new_page()
+            local = (file.as_uri(), "data:", "blob:")
+            page.on("request", lambda r: r.url.startswith(local) or problems.append(r.url))
+            page.on("pageerror", problems.append)
+            page.on("dialog", problems.append)
+            page.on("console", lambda said: said.type != "error" or problems.append(said.text))
+            page.goto(file.as_uri())
+            return page
+
+        yield visit
+        running.close()
+    assert not problems

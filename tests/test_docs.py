@@ -2,10 +2,15 @@
 
 import ast
 import re
+import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 
+import bundlefmt
 import needs
+from support import cli
 
 SOURCES = sorted((needs.ROOT / "bundlefmt").rglob("*.py"))
 PAGES = sorted(
@@ -14,7 +19,17 @@ PAGES = sorted(
     for page in needs.ROOT.glob(glob)
 )
 CODE = r"[a-z]+\.[a-z0-9-]+"
-MAKERS = {"passed", "failed", "not_checked", "Finding", "Note", "Damage", "one_note", "_fault"}
+MAKERS = {
+    "passed",
+    "failed",
+    "not_checked",
+    "Finding",
+    "Note",
+    "Damage",
+    "Reason",
+    "one_note",
+    "_fault",
+}
 
 
 def codes_in_spec():
@@ -48,3 +63,14 @@ def test_the_library_example(tmp_path, monkeypatch):
     page = (needs.ROOT / "docs" / "library.md").read_text("utf-8")
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert (tmp_path / "again.bundle").read_bytes() == (tmp_path / "run.bundle").read_bytes()
+
+
+def test_the_auditors_guide(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bundlefmt.pack(shutil.copytree(needs.ROOT / "docs" / "examples" / "run", "run"), "run.bundle")
+    assert cli("keygen", "-o", "key").exit == cli("sign", "run.bundle", "--key", "key").exit == 0
+    page = (needs.ROOT / "docs" / "auditing.md").read_text("utf-8")
+    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    for line in re.findall("^bundlefmt (.*)", script, re.MULTILINE):
+        assert cli(*shlex.split(line, comments=True)).exit == 0, line
+    assert Path("again.bundle").read_bytes() == Path("whole.bundle").read_bytes()

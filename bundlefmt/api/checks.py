@@ -35,6 +35,7 @@ def verify(
     trust: "Policy | StrPath | None" = None,
     name: str | None = None,
     registry: StrPath | None = None,
+    proof: StrPath | None = None,
     allow_withheld: bool = False,
     hash: str | None = None,
     exclude: Iterable[str] = (),
@@ -48,13 +49,18 @@ def verify(
 
     A bundle that is whole may still be anyone's: only `id` or `trust` ties it to what you expect,
     and a folder has nothing else to be checked against. Input that is wrong gives a false report;
-    only `UsageError` and `OSError` are raised.
+    only `UsageError` and `OSError` are raised. With `proof`, which `prove` wrote, `path` is one
+    file of a bundle.
     """
     try:
         id = None if id is None else ids.parse(id)
+        if proof is not None:
+            from bundlefmt.api.disclosure import verify_member
+
+            return verify_member(path, proof, id, trust, name, registry)
         tree = opening.open(
             path,
-            hash=hash or _hash_for(path, id),
+            hash=hash or hash_for(path, id),
             exclude=exclude,
             all_files=all_files,
             follow_symlinks=follow_symlinks,
@@ -65,7 +71,7 @@ def verify(
     except CheckError as error:
         return Report(error.findings)
     with tree:
-        findings = _check_identity(tree, id, trust, name, registry)
+        findings = check_identity(tree, id, trust, name, registry)
         if isinstance(tree, Bundle):
             findings = check_contents(tree, threads, progress) + findings
             findings += check_withheld(tree, allow_withheld)
@@ -97,7 +103,7 @@ def extract(
 
     id = None if id is None else ids.parse(id)
     with opening.open_bundle(os.fspath(path), limits) as bundle:
-        findings = _check_identity(bundle, id, trust, name, registry)
+        findings = check_identity(bundle, id, trust, name, registry)
         findings += check_withheld(bundle, allow_withheld)
         _demand(findings)
         findings = write_files(bundle, target, threads, progress) + findings
@@ -124,9 +130,9 @@ def checked(
     Yields the tree and the findings so far. Raises `CheckError`.
     """
     id = None if id is None else ids.parse(id)
-    hash = _hash_for(path, id)
+    hash = hash_for(path, id)
     with opening.open(path, hash=hash, limits=limits, threads=threads, progress=progress) as tree:
-        findings = _check_identity(tree, id, trust, name, registry)
+        findings = check_identity(tree, id, trust, name, registry)
         _demand(findings)
         if isinstance(tree, Bundle):
             findings = check_contents(tree, threads, progress) + findings
@@ -135,7 +141,7 @@ def checked(
         yield tree, findings
 
 
-def _hash_for(path: StrPath, id: str | None) -> str | None:
+def hash_for(path: StrPath, id: str | None) -> str | None:
     """A folder is hashed as the ID that it should have was."""
     return ids.hash_name(id) if id and os.path.isdir(path) else None
 
@@ -145,32 +151,30 @@ def _demand(findings: list[Finding]) -> None:
         raise CheckError(*findings)
 
 
-def _check_identity(
-    tree: Tree,
+def check_identity(
+    found: Tree | tuple[str, str],
     id: str | None,
     trust: "Policy | StrPath | None",
     name: str | None,
     registry: StrPath | None,
 ) -> list[Finding]:
-    """Check that this is the tree that the caller means. Both checks rest on its ID alone."""
-    findings = [] if id is None else [_check_id(tree, id)]
+    """Check that a tree, or an ID with the file that gives it, is the one that the caller means."""
+    actual, source = (found.id, found.source) if isinstance(found, Tree) else found
+    findings = []
+    if id == actual:
+        findings.append(passed("id.match", source, "has the expected ID"))
+    elif id is not None:
+        hint = _why(found, id) if isinstance(found, Tree) else ""
+        findings.append(failed("id.mismatch", source, f"has the ID {actual}, not {id}", hint))
     if trust is None and name is None and registry is None:
         message = "no signer was checked; --trust FILE does that"
-        return [*findings, not_checked("signer.unchecked", tree.source, message, required=False)]
+        return [*findings, not_checked("signer.unchecked", source, message, required=False)]
     from bundlefmt.api.trust import check_trust
 
     try:
-        return findings + check_trust(
-            tree.id, tree.source, trust=trust, name=name, registry=registry
-        )
+        return findings + check_trust(actual, source, trust=trust, name=name, registry=registry)
     except CheckError as error:
         return [*findings, *error.findings]
-
-
-def _check_id(tree: Tree, id: str) -> Finding:
-    if tree.id == id:
-        return passed("id.match", tree.source, "has the expected ID")
-    return failed("id.mismatch", tree.source, f"has the ID {tree.id}, not {id}", _why(tree, id))
 
 
 def _why(tree: Tree, id: str) -> str:

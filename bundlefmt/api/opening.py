@@ -15,6 +15,7 @@ from bundlefmt.files import StrPath
 from bundlefmt.findings import Progress
 
 if TYPE_CHECKING:
+    from bundlefmt.bundle.folder import Folder
     from bundlefmt.bundle.walk import Found, Selection
 
 _LONG_JOB = 64 << 20  # About three seconds of pure BLAKE3.
@@ -31,7 +32,7 @@ def open(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Tree:
-    """Open a bundle or a folder, to list it and to read files that are verified as they come.
+    """Open a bundle, a bundle's URL or a folder, to list it and to read files, verified.
 
     Opening a bundle checks its structure and not yet its content; `verify` checks all of it.
     A folder is hashed now, with `hash` (SHA-256 if None), taking the files that `pack` would.
@@ -92,7 +93,7 @@ def open_folder(
     limits: Limits,
     threads: int | None,
     progress: Progress | None,
-) -> Tree:
+) -> "Folder":
     from bundlefmt.bundle.folder import Folder
 
     function = hash_named(hash)

@@ -1,19 +1,21 @@
 """Packing a folder or a file."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from bundlefmt.api import opening
 from bundlefmt.api.missing import missing_samples
-from bundlefmt.bundle import frames
+from bundlefmt.bundle import frames, walk
 from bundlefmt.bundle import pack as packing
 from bundlefmt.bundle.credentials import Scan
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.pack import Packed, Settings
+from bundlefmt.bundle.source import open_regular
 from bundlefmt.bundle.walk import Found, Selection
-from bundlefmt.errors import UsageError
-from bundlefmt.files import StrPath
+from bundlefmt.errors import CheckError, UsageError
+from bundlefmt.files import StrPath, check_free
 from bundlefmt.findings import Note, Progress
 
 
@@ -21,6 +23,7 @@ def pack(
     source: StrPath,
     output: StrPath,
     *,
+    from_archive: bool = False,
     force: bool = False,
     hash: str | None = None,
     compress: int | str = frames.DEFAULT_LEVEL,
@@ -34,6 +37,7 @@ def pack(
 ) -> Packed:
     """Seal a folder, or one file, as the bundle `output`, which appears whole or not at all.
 
+    With `from_archive`, the source is a tar or zip, taken as the folder that it would unpack to.
     `compress` is a zstd level or "none". `exclude` and `allow_secrets` are globs. Raises
     `CheckError` for a source that is refused, and `FileExistsError` unless `force`.
     """
@@ -45,11 +49,36 @@ def pack(
     selection = Selection(
         exclude=exclude, all_files=all_files, follow_symlinks=follow_symlinks, bundles=(output,)
     )
-    found = opening.find_files(source, selection, settings.hash, limits)
     scan = Scan(allow_secrets)
-    advice = log_notes(found)
-    packed = packing.pack(found, output, settings, scan)
+    check_free(output, replace=force)
+    with ExitStack() as stack:
+        if from_archive:
+            found = stack.enter_context(_archive(source, selection, limits))
+        else:
+            found = opening.find_files(source, selection, settings.hash, limits)
+        advice = log_notes(found)
+        packed = packing.pack(found, output, settings, scan)
     return replace(packed, notes=(*packed.notes, *scan.notes, *advice))
+
+
+@contextmanager
+def _archive(source: str, selection: Selection, limits: Limits) -> Iterator[Found]:
+    from bundlefmt.bundle import archives
+
+    if selection.follow_symlinks:
+        raise UsageError("an archive holds nothing that its links could lead out to")
+    with (
+        open_regular(source) as file,
+        archives.unpacked(file, source, limits, selection.exclude) as (folder, _),
+    ):
+        try:
+            found = walk.find(folder, Selection(all_files=selection.all_files), limits)
+        except CheckError as error:
+            named = (
+                replace(f, subject=source) if f.subject == folder else f for f in error.findings
+            )
+            raise CheckError(*named) from None
+        yield found
 
 
 def log_notes(found: Found) -> list[Note]:

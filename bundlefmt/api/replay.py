@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bundlefmt.api import opening
 from bundlefmt.api.checks import checked
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
+from bundlefmt.bundle.tree import Tree
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.files import StrPath, os_error
-from bundlefmt.findings import Progress
+from bundlefmt.findings import Finding, Progress
 from bundlefmt.replaying import datasets, engine
 from bundlefmt.replaying.claims import reader as claims_json
 from bundlefmt.replaying.http import exchanges
@@ -21,6 +22,11 @@ from bundlefmt.replaying.inspect import reader as inspect
 from bundlefmt.replaying.job import Job, Reader
 from bundlefmt.replaying.lmeval import reader as lmeval
 from bundlefmt.replaying.model import Claim, Level, ReplayReport
+from bundlefmt.study import reader as study
+from bundlefmt.study import scoring
+
+if TYPE_CHECKING:
+    from bundlefmt.signing.policy import Policy
 
 READERS: tuple[Reader, ...] = (lmeval.read, inspect.read, claims_json.read, exchanges.read)
 _LOGS = (".eval", ".json", ".jsonl")
@@ -35,8 +41,9 @@ def replay(
     require: str | None = None,
     dataset: str | Iterable[str] = (),
     bootstrap: bool = False,
+    scorer: scoring.Command | None = None,
     id: str | None = None,
-    trust: StrPath | None = None,
+    trust: "Policy | StrPath | None" = None,
     name: str | None = None,
     registry: StrPath | None = None,
     allow_withheld: bool = False,
@@ -49,18 +56,14 @@ def replay(
     No model is called, and no code from the bundle is run. The report is true if nothing failed
     and each value that the `claims` globs select (by default, all) reached the level `require`
     (by default "rescored"). `dataset` demands digests of the questions and targets. `bootstrap`
-    repeats bootstrapped standard errors however long they take. The other arguments are those of
-    `verify`, whose checks come first.
+    repeats bootstrapped standard errors however long they take. `scorer` is your own command for a
+    study whose scorer is not built in. The other arguments are those of `verify`, whose checks
+    come first.
 
     With a `command`, that is run against the exchanges that `record` kept, and the default level
     is "rerun". It writes to `{results}`: a temporary folder, or the new or empty one `results`.
     """
-    required = _level(require or (Level.RESCORED if command is None else Level.RERUN))
-    if command is None and (results is not None or required is Level.RERUN):
-        raise UsageError("a rerun needs the command to run", "put your command after --")
-    globs, pins = _each(claims), [datasets.parse(pin) for pin in _each(dataset)]
-    readers = [*READERS, *map(_load, entry_points(group="bundlefmt.readers"))]
-    scorers = {each.name: partial(_load, each) for each in entry_points(group="bundlefmt.scorers")}
+    asked = Replay(command, results, claims, require, dataset, bootstrap, scorer)
     try:
         with checked(
             path,
@@ -73,24 +76,60 @@ def replay(
             threads=threads,
             progress=progress,
         ) as (tree, findings):
-            job = Job(tree, limits=limits, scorers=scorers, bootstrap=bootstrap, progress=progress)
-            found = engine.gather(job, readers)
-            if command is not None:
-                _rerun(job, found, command, results, partial(_claims_in, job, readers))
-            report = engine.judge(found, tree.source, globs, required, pins)
-            return replace(
-                report,
-                id=tree.id,
-                findings=(*findings, *report.findings),
-                notes=(*tree.notes, *report.notes),
-            )
+            return asked.on(tree, findings, limits, progress)
     except CheckError as error:
         findings = list(error.findings)
         if findings[0].code == "header.magic" and os.fspath(path).endswith(_LOGS):
             findings[0] = replace(
                 findings[0], hint="to replay a log, name the folder that holds it"
             )
-        return ReplayReport(tuple(findings), required=required)
+        return ReplayReport(tuple(findings), required=asked.required)
+
+
+class Replay:
+    """What the caller asked for, checked before any file is opened. See `replay`."""
+
+    def __init__(
+        self,
+        command: Sequence[str] | None,
+        results: StrPath | None,
+        claims: str | Iterable[str],
+        require: str | None,
+        dataset: str | Iterable[str],
+        bootstrap: bool,
+        scorer: scoring.Command | None,
+    ) -> None:
+        self.required = _level(require or (Level.RESCORED if command is None else Level.RERUN))
+        if command is None and (results is not None or self.required is Level.RERUN):
+            raise UsageError("a rerun needs the command to run", "put your command after --")
+        self._command, self._results, self._bootstrap = command, results, bootstrap
+        self._globs, self._pins = _each(claims), [datasets.parse(pin) for pin in _each(dataset)]
+        studies = partial(study.read, scorer=scoring.command_of(scorer))
+        self._readers: list[Reader] = [
+            *READERS,
+            studies,
+            *map(_load, entry_points(group="bundlefmt.readers")),
+        ]
+
+    def on(
+        self, tree: Tree, findings: Sequence[Finding], limits: Limits, progress: Progress | None
+    ) -> ReplayReport:
+        """Replay a tree that has passed the checks that `findings` tell of."""
+        scorers = {one.name: partial(_load, one) for one in entry_points(group="bundlefmt.scorers")}
+        job = Job(
+            tree, limits=limits, scorers=scorers, bootstrap=self._bootstrap, progress=progress
+        )
+        found = engine.gather(job, self._readers)
+        if self._command is not None:
+            claims_in = partial(_claims_in, job, self._readers)
+            _rerun(job, found, self._command, self._results, claims_in)
+        report = engine.judge(found, tree.source, self._globs, self.required, self._pins)
+        return replace(
+            report,
+            id=tree.id,
+            findings=(*findings, *report.findings),
+            notes=(*tree.notes, *report.notes),
+        )
 
 
 def _rerun(

@@ -126,14 +126,14 @@ class Folder(Tree):
         threads: int | None = None,
         progress: Progress | None = None,
     ) -> None:
-        self._files = found.files
+        self.locations = found.files
         with Crew(threads, progress, total_size(found, progress)) as crew:
             sizes, digests = _hash_all(source, found, hash, limits, crew)
         super().__init__(source, Listing(hash, list(found.files), sizes, digests), found.notes)
 
     def _chunks(self, index: int) -> Iterator[bytes]:
         path = self.paths[index]
-        pieces = pieces_of(path, self._files[path])
+        pieces = pieces_of(path, self.locations[path])
         return self._listing.matching(index, pieces, lambda: changed(path))
 
 

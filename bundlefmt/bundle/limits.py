@@ -42,6 +42,11 @@ def check_manifest_size(size: int, limits: Limits, subject: str) -> None:
         raise CheckError(not_checked("limit.manifest", subject, message, _MORE_ENTRIES))
 
 
+def check_stored_size(size: int, limits: Limits, subject: str) -> None:
+    """A bundle is at most a little larger than its content, and a server could send for ever."""
+    check_size(size - size // 64 - (16 << 20) - 256 * limits.entries, limits, subject)
+
+
 def check_size(size: int, limits: Limits, subject: str) -> None:
     if size > limits.size:
         message = f"has {size:,} bytes of content, over the limit of {limits.size:,}"

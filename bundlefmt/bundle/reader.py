@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from bundlefmt.bundle import envelope, frames, manifest
 from bundlefmt.bundle.frames import Damage
@@ -10,8 +11,10 @@ from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.source import FileSource, Source
 from bundlefmt.bundle.tree import Tree
 from bundlefmt.errors import CheckError
-from bundlefmt.files import StrPath
+from bundlefmt.files import StrPath, is_url
 from bundlefmt.findings import Finding, failed, not_checked
+
+_READ_AHEAD = 32 << 20
 
 
 def wrong_digest() -> Damage:
@@ -22,11 +25,21 @@ def withheld(path: str, hint: str = "", *, required: bool = True) -> Finding:
     return not_checked("content.withheld", path, "is withheld", hint, required=required)
 
 
+def _open(name: str, limits: Limits) -> Source:
+    if not is_url(name):
+        return FileSource(name)
+    from bundlefmt.bundle.fetching import open_url
+
+    return open_url(name, limits)
+
+
 class Bundle(Tree):
     """Opening checks everything but the payload; content is checked as it is read."""
 
     def __init__(self, source: StrPath | Source, limits: Limits = DEFAULT_LIMITS) -> None:
-        self.file: Source = FileSource(source) if isinstance(source, str | os.PathLike) else source
+        self.file = (
+            _open(os.fspath(source), limits) if isinstance(source, str | os.PathLike) else source
+        )
         try:
             listing, self.layout = manifest.read(self.file, envelope.read(self.file), limits)
         except BaseException:
@@ -38,10 +51,11 @@ class Bundle(Tree):
     def close(self) -> None:
         self.file.close()
 
-    def frame(self, number: int) -> bytes:
+    def frame(self, number: int, ahead: bool = True) -> bytes:
         """Return the content of a frame, not yet hashed. Raises `Damage`."""
         frame = self.layout.frames[number]
-        return frames.decode(frame, self.file.read(self.layout.offsets[number], frame.stored))
+        stored = self.file.read(self.layout.offsets[number], frame.stored, ahead)
+        return frames.decode(frame, stored)
 
     def _chunks(self, index: int) -> Iterator[bytes]:
         entry = self._listing.entry(index)
@@ -58,9 +72,9 @@ class Bundle(Tree):
 
     def _pieces(self, group: Group, start: int, size: int) -> Iterable[bytes]:
         if len(group.contents) == 1:
-            return map(self.frame, group.frames)
+            return map(partial(self.frame, ahead=size > _READ_AHEAD), group.frames)
         number, content = self._recent
         if number != group.frames.start:
-            content = self.frame(group.frames.start)
+            content = self.frame(group.frames.start, ahead=False)
             self._recent = (group.frames.start, content)
         return [content[start : start + size]]

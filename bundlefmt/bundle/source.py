@@ -19,8 +19,11 @@ class Source(Protocol):
     name: str
     size: int
 
-    def read(self, at: int, length: int) -> bytes:
-        """Return exactly `length` bytes, from within `size`, or raise `OSError`."""
+    def read(self, at: int, length: int, ahead: bool = False) -> bytes:
+        """Return exactly `length` bytes, from within `size`, or raise `OSError`.
+
+        `ahead` says that the bytes around them will be wanted too.
+        """
 
     def close(self) -> None: ...
 
@@ -40,7 +43,7 @@ class StreamSource:
         self._file = file
         self._lock = threading.Lock()
 
-    def read(self, at: int, length: int) -> bytes:
+    def read(self, at: int, length: int, ahead: bool = False) -> bytes:
         data = b""
         with naming(self.name):
             while len(data) < length:
@@ -88,7 +91,7 @@ class Window:
         self._at = at
         self._data = source.read(at, length)
 
-    def read(self, at: int, length: int) -> bytes:
+    def read(self, at: int, length: int, ahead: bool = False) -> bytes:
         return self._data[at - self._at : at - self._at + length]
 
     def close(self) -> None:

@@ -16,6 +16,7 @@ read to the end, where damage is raised."""
 
 # Below this size a file costs more in the interpreter than in the hash, and threads only contend.
 SMALL = 64 << 10
+_LONG = 16 << 20
 
 
 def check_contents(
@@ -62,7 +63,8 @@ class _Sweep:
         for group, content in zip(crowded, crew.map(self._decode, crowded), strict=True):
             self._split(group, content)
         rest = [group for group in groups if group.size >= SMALL * len(group.contents)]
-        rest.sort(key=lambda group: group.size)
+        # Long jobs go first, so that none is left for last; the others keep the file's order.
+        rest.sort(key=lambda group: (group.size * (group.size > _LONG), -group.frames.start))
         left = sum(group.size for group in rest)
         # A file far over one thread's share is hashed here while the threads decode its frames.
         while rest and len(rest[-1].frames) > 1 and rest[-1].size * crew.threads > 1.5 * left:

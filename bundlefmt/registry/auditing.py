@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 
+from bundlefmt import jobs
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.errors import CheckError
 from bundlefmt.files import StrPath
@@ -11,10 +14,13 @@ from bundlefmt.registry import proofs, store
 from bundlefmt.registry.log import Log, opened
 from bundlefmt.registry.reader import load
 from bundlefmt.registry.rules import Ledger
-from bundlefmt.registry.storage import Location, as_storage, shown
+from bundlefmt.registry.storage import Location, Storage, as_storage, shown
 from bundlefmt.registry.tiles import WIDTH
 from bundlefmt.signing import seals
 from bundlefmt.signing.policy import Policy, as_policy
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
 def audit(
@@ -23,11 +29,13 @@ def audit(
     trust: Policy | StrPath,
     bundles: bool = True,
     limits: Limits = DEFAULT_LIMITS,
+    executor: "Executor | None" = None,
     progress: Progress | None = None,
 ) -> Report:
     """Check every tile, signature, rule and cosignature, and with `bundles` every stored bundle.
 
-    A registry that is wrong gives a false report; only `UsageError` and `OSError` are raised.
+    With an `executor`, its workers read the bundles. One that cannot be read does not stop the
+    rest. A registry that is wrong gives a false report; only `UsageError` and `OSError` are raised.
     """
     run = _Audit(limits, progress)
     with run.collecting():
@@ -40,7 +48,7 @@ def audit(
         ledger = load(log, fresh=True)
         with closing(ledger.index):
             ids = run.entries(log, ledger)
-        run.bundles(log, ids if bundles else None)
+        run.bundles(log, ids if bundles else None, executor)
     return Report(tuple(dict.fromkeys(run.findings)), None, tuple(run.notes))
 
 
@@ -110,7 +118,7 @@ class _Audit:
                 last = verdict.findings[-1]
                 self.notes.append(Note(last.code, subject, last.message))
 
-    def bundles(self, log: Log, ids: list[str] | None) -> None:
+    def bundles(self, log: Log, ids: list[str] | None, executor: "Executor | None") -> None:
         storage, sound = log.storage, 0
         if ids is None:
             message = "the stored bundles were not read"
@@ -118,13 +126,23 @@ class _Audit:
                 not_checked("store.unchecked", storage.location, message, required=False)
             )
             return
-        for done, id in enumerate(ids, 1):
-            with self.collecting(), store.local_copy(storage, id, self._limits) as path:
-                subject = shown(storage, store.bundle_path(id))
-                found = store.check(path, id, subject, True, self._limits).findings
-                self.findings += (finding for finding in found if not finding.required)
-                sound += 1
-            self._progress(done, len(ids))
+        check = partial(_stored, storage, self._limits)
+        for id, found in zip(ids, jobs.spread(check, ids, executor, self._progress), strict=True):
+            if isinstance(found, OSError):
+                found = [jobs.unreadable(shown(storage, store.bundle_path(id)), found)]
+            self.findings += found
+            sound += not any(finding.required for finding in found)
         if sound == len(ids):
             message = f"{counted(sound, 'stored bundle')}, undamaged and under the right ID"
             self.findings.append(passed("store.whole", storage.location, message))
+
+
+def _stored(storage: Storage, limits: Limits, id: str) -> list[Finding]:
+    """Return whatever there is to say of a stored bundle, other than that it is sound."""
+    try:
+        with store.local_copy(storage, id, limits) as path:
+            subject = shown(storage, store.bundle_path(id))
+            found = store.check(path, id, subject, True, limits).findings
+    except CheckError as error:
+        return list(error.findings)
+    return [finding for finding in found if not finding.required]

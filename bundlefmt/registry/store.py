@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from bundlefmt.bundle.limits import Limits, check_size
+from bundlefmt.bundle.limits import Limits, check_stored_size
 from bundlefmt.bundle.reader import Bundle
 from bundlefmt.bundle.tree import listing_of
 from bundlefmt.bundle.verify import check_contents, check_withheld
@@ -76,8 +76,7 @@ def stored_chunks(storage: Storage, id: str, limits: Limits) -> Iterator[bytes]:
     try:
         for chunk in storage.chunks(bundle_path(id)):
             size += len(chunk)
-            # A bundle is at most a little larger than its content; a server could send for ever.
-            check_size(size - size // 64 - (16 << 20) - 256 * limits.entries, limits, subject)
+            check_stored_size(size, limits, subject)
             yield chunk
     except FileNotFoundError:
         raise CheckError(failed("store.missing", subject, "is logged, but not stored")) from None

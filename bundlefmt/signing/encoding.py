@@ -4,7 +4,7 @@ import binascii
 import os
 import time
 
-from bundlefmt.files import StrPath
+from bundlefmt.files import StrPath, is_url
 from bundlefmt.text.decode import TextError, decode
 
 MAX_FILE = 1 << 20
@@ -38,8 +38,13 @@ def utc(seconds: int) -> str:
 
 def read_small(path: StrPath) -> bytes:
     """Return a file that has no reason to be large. Raises `TextError` if it is."""
-    with open(path, "rb") as file:
-        data = file.read(MAX_FILE + 1)
+    if is_url(name := os.fspath(path)):
+        from bundlefmt import remote
+
+        data = remote.retrying(lambda: remote.start(name, MAX_FILE + 1))
+    else:
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE + 1)
     if len(data) > MAX_FILE:
         raise TextError(f"is larger than {MAX_FILE >> 20} MiB, so it is another kind of file")
     return data
@@ -64,6 +69,10 @@ def content_lines(text: str) -> list[tuple[int, str]]:
 
 def beside(path: StrPath, suffix: str) -> str:
     """Return the name of a side file. That of a folder lies next to it, never inside."""
+    if is_url(os.fspath(path)):
+        from bundlefmt import remote
+
+        return remote.with_suffix(os.fspath(path), suffix)
     name = os.fspath(path).rstrip("/" + os.sep)
     if os.path.basename(name) in ("", ".", ".."):
         name = os.path.realpath(path)

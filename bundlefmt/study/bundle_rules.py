@@ -13,8 +13,9 @@ from bundlefmt.bundle.reader import Bundle
 from bundlefmt.bundle.source import StreamSource
 from bundlefmt.bundle.verify import check_contents, check_withheld
 from bundlefmt.errors import CheckError
+from bundlefmt.files import sha256_of
 from bundlefmt.findings import Finding, Status, failed, not_checked
-from bundlefmt.study import inventory, runs, scoring
+from bundlefmt.study import runs, scoring
 from bundlefmt.study.documents import GATE, GENESIS, Row
 from bundlefmt.study.places import Place, Within
 from bundlefmt.study.plan_rules import Plan
@@ -29,8 +30,9 @@ class Checked(NamedTuple):
     calls: int = 0
 
 
-def check(plan: Plan, root: Place, scorer: list[str] | None, subject: str, row: Row) -> Checked:
-    """Check the bundle that an authentic row binds."""
+def check(plan: Plan, root: Place, scorer: list[str] | None, named: tuple[str, Row]) -> Checked:
+    """Check the bundle that an authentic row binds. The row comes with its findings' subject."""
+    subject, row = named
     path = row.bundle_path or ""
     if paths.fault(path) or ":" in path:
         message = "bundlePath is not a plain path below the bundle root"
@@ -61,7 +63,7 @@ def opened(plan: Plan, root: Place, path: str, expected: str | None) -> Iterator
         if plan.dialect is GENESIS:
             from bundlefmt.study import genesis
 
-            _demand(name, inventory.sha256_of(file), expected)
+            _demand(name, sha256_of(file), expected)
             file.seek(0)
             with genesis.opened(file, name) as place:
                 yield place

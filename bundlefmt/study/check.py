@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from bundlefmt import jobs
 from bundlefmt.errors import CheckError
 from bundlefmt.findings import (
     Finding,
@@ -32,9 +34,12 @@ from bundlefmt.study.documents import (
     Paper,
 )
 from bundlefmt.study.evidence_rules import Table
-from bundlefmt.study.places import Place
+from bundlefmt.study.places import Disk, Place
 from bundlefmt.study.plan_rules import Plan
 from bundlefmt.text import decode
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 File = tuple[Place, str]
 
@@ -81,6 +86,7 @@ class Check:
 
     scorer: list[str] | None = None
     progress: Progress | None = None
+    executor: "Executor | None" = None
     findings: list[Finding] = field(default_factory=list)
     plan: Plan | None = None
     table: Table | None = None
@@ -154,12 +160,15 @@ class Check:
             return 0
         faults: list[Finding] = []
         calls = 0
-        for done, (subject, row) in enumerate(bound.items(), start=1):
-            checked = bundle_rules.check(plan, root, self.scorer, subject, row)
-            faults += checked.findings
-            calls += checked.calls
-            if self.progress:
-                self.progress(done, len(bound))
+        work = partial(bundle_rules.check, plan, root, self.scorer)
+        on = self.executor if isinstance(root, Disk) else None  # An open tree stays here.
+        results = jobs.spread(work, list(bound.items()), on, self.progress)
+        for row, checked in zip(bound.values(), results, strict=True):
+            if isinstance(checked, OSError):
+                faults.append(jobs.unreadable(root.name(row.bundle_path or ""), checked))
+            else:
+                faults += checked.findings
+                calls += checked.calls
         count = counted(len(bound), "bundle")
         self._add(
             faults, "study.bundle", name, f"{count}: whole, closed, as declared, scored again"

@@ -8,7 +8,7 @@ from bundlefmt.findings import Finding, Note, Status, failed, not_checked, passe
 from bundlefmt.replaying.model import Claim, Coverage, Reason
 from bundlefmt.replaying.verdict import Basis, Figure, settle
 from bundlefmt.study import campaigns, genesis, scoring
-from bundlefmt.study.check import Check, Files
+from bundlefmt.study.check import Check, Files, StudyReport
 from bundlefmt.study.documents import (
     AUTHENTIC,
     GATE_FOLDER,
@@ -25,6 +25,22 @@ Found = Iterator[Claim | Finding | Note]
 _KINDS = {dialect.head("predeclaration")["kind"] for dialect in (OURS, GENESIS)}
 
 
+def studies_in(tree: Tree) -> Iterator[tuple[str, StudyReport]]:
+    """Yield the report on each study of a tree, with its folder, the outermost first."""
+    marked = (path for path in tree.paths if path.endswith(PREDECLARATION))
+    for path in sorted(marked, key=lambda path: path.count("/")):
+        place = Within(tree, path.removesuffix(PREDECLARATION))
+        named = path.rpartition("/")[2] == PREDECLARATION and not tree.entry(path).withheld
+        if named and _is(place, PREDECLARATION, _KINDS):
+            yield place.prefix, Check().run(Files.of(place)).report()
+
+
+def _is(place: Within, name: str, kinds: set[str]) -> bool:
+    """Other tools use these names too. A damaged file counts if it still names its kind."""
+    data = place.read(name).replace(b"\0", b"")
+    return any(kind.encode() in data for kind in kinds)
+
+
 class Replay:
     def __init__(self, tree: Tree, scorer: list[str] | None) -> None:
         self._tree = tree
@@ -39,16 +55,11 @@ class Replay:
             return
         if name.endswith(".gcbundle"):
             yield from self._archive(place, name)
-        elif name == campaigns.CAMPAIGN and self._is(place, name, {campaigns.KIND}):
+        elif name == campaigns.CAMPAIGN and _is(place, name, {campaigns.KIND}):
             self._covered.append(place.prefix + "runs/")
             yield from campaigns.read(place, self._scorer)
-        elif name == PREDECLARATION and self._is(place, name, _KINDS):
+        elif name == PREDECLARATION and _is(place, name, _KINDS):
             yield from self._study(place)
-
-    def _is(self, place: Within, name: str, kinds: set[str]) -> bool:
-        """Other tools use these names too. A damaged file counts if it still names its kind."""
-        data = place.read(name).replace(b"\0", b"")
-        return any(kind.encode() in data for kind in kinds)
 
     def _study(self, place: Within) -> Found:
         check = Check(self._scorer).run(Files.of(place))

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import IO
 
+from bundlefmt.files import sha256_of
 from bundlefmt.findings import Finding, failed
 from bundlefmt.study.documents import Closed, Count, Json, Sha256
 from bundlefmt.study.places import Within
@@ -42,10 +42,3 @@ def _measure(place: Within, path: str) -> tuple[int, str]:
         return entry.size, entry.digest.hex()
     with place.tree.open(entry.path) as file:
         return entry.size, sha256_of(file)
-
-
-def sha256_of(file: IO[bytes]) -> str:
-    hasher = hashlib.sha256()
-    while piece := file.read(1 << 20):
-        hasher.update(piece)
-    return hasher.hexdigest()

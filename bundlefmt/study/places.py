@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO
 
 from bundlefmt.bundle.source import open_regular
@@ -51,18 +51,23 @@ class Place(ABC):
 @dataclass(frozen=True)
 class Disk(Place):
     folder: str
+    home: str = field(default_factory=os.getcwd)
+    """What `folder` is relative to, since a worker that is handed this may be elsewhere."""
 
     def name(self, path: str) -> str:
         return os.path.join(self.folder, path)
 
     def has(self, path: str) -> bool:
-        return os.path.isfile(self.name(path))
+        return os.path.isfile(self._at(path))
 
     def open(self, path: str) -> IO[bytes]:
-        return open_regular(self.name(path))
+        return open_regular(self._at(path))
 
     def inside(self, folder: str) -> "Disk":
-        return Disk(self.name(folder))
+        return Disk(self.name(folder), self.home)
+
+    def _at(self, path: str) -> str:
+        return os.path.join("" if os.getcwd() == self.home else self.home, self.folder, path)
 
 
 @dataclass(frozen=True)

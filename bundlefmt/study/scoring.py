@@ -5,13 +5,15 @@ import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bundlefmt.bundle.target import check_names
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.findings import not_checked
-from bundlefmt.study.places import Within
 from bundlefmt.text import jsons
+
+if TYPE_CHECKING:
+    from bundlefmt.study.places import Within
 
 Command = str | Sequence[str]
 
@@ -54,7 +56,7 @@ def command_of(scorer: Command | None) -> list[str] | None:
     return list(words)
 
 
-def run_command(command: Sequence[str], case: str, run: Within) -> Verdict:
+def run_command(command: Sequence[str], case: str, run: "Within") -> Verdict:
     """Call the scorer with the case and a copy of the run. Raises `CheckError` if it gives none."""
     import subprocess
     import tempfile

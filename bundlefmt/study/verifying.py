@@ -3,6 +3,7 @@
 import os
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from bundlefmt.bundle.reader import Bundle
 from bundlefmt.bundle.verify import check_contents, check_withheld
@@ -13,6 +14,9 @@ from bundlefmt.study import scoring
 from bundlefmt.study.check import Check, File, Files, StudyReport
 from bundlefmt.study.documents import PREDECLARATION
 from bundlefmt.study.places import Disk, Place, Within
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
 def verify(
@@ -26,15 +30,17 @@ def verify(
     scorer: scoring.Command | None = None,
     trust: StrPath | None = None,
     registry: StrPath | None = None,
+    executor: "Executor | None" = None,
     progress: Progress | None = None,
 ) -> StudyReport:
     """Check every binding, replay every bundle, and regenerate the publication.
 
     `study` is a study folder, or a bundle of one; the next five name its parts one by one.
     `scorer` is your own command for a scorer that is not built in. With `trust` the plan must be
-    signed, and with `registry` it must stand in that log ahead of the evidence.
+    signed, and with `registry` it must stand in that log ahead of the evidence. With an
+    `executor`, its workers check the bundles of a folder.
     """
-    check = Check(scoring.command_of(scorer), progress)
+    check = Check(scoring.command_of(scorer), progress, executor)
     parts = {
         "predeclaration": _file(predeclaration),
         "evidence": _file(evidence),

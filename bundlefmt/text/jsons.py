@@ -30,6 +30,14 @@ class TooLarge(TextError):
         super().__init__(f"holds a record of more than {MAX_RECORD:,} bytes", line)
 
 
+class Borrowed(io.TextIOWrapper):
+    """Text from a stream that stays the caller's to close."""
+
+    def __del__(self) -> None:
+        if not self.closed:
+            self.detach()
+
+
 def is_lfs_pointer(start: bytes) -> bool:
     """Tell whether a file that begins with `start` is what git leaves in place of a large one."""
     return start.startswith(_LFS_POINTER)
@@ -89,7 +97,7 @@ def lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
     encoding = encoding_of(source.peek(4)[:4])
     read: Callable[[], bytes] = partial(source.readline, MAX_RECORD)
     if encoding != "utf-8-sig":
-        text = io.TextIOWrapper(source, encoding, newline="\n")
+        text = Borrowed(source, encoding, newline="\n")
         read = lambda: text.readline(MAX_RECORD).encode()  # noqa: E731
     try:
         for number, line in enumerate(iter(read, b""), 1):

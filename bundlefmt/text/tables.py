@@ -1,14 +1,13 @@
 """CSV as spreadsheets save it: any usual separator and encoding, with titles and empty rows."""
 
 import csv
-import io
 import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
 
 from bundlefmt.text.decode import TextError, encoding_of
-from bundlefmt.text.jsons import MAX_RECORD, TooLarge, buffered
+from bundlefmt.text.jsons import MAX_RECORD, Borrowed, TooLarge, buffered
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 20  # Lines. A title, a date and a `sep=` line may stand above the header.
@@ -73,7 +72,7 @@ def _lines(stream: IO[bytes]) -> Iterator[str]:
     encoding = encoding_of(source.peek(4)[:4])
     # Bad bytes are let through and looked for line by line, so that the line can be named.
     errors = "surrogateescape" if encoding == "utf-8-sig" else "strict"
-    text = io.TextIOWrapper(source, encoding, errors, newline="")
+    text = Borrowed(source, encoding, errors, newline="")
     count = 0
     try:
         while line := text.readline(MAX_RECORD):

@@ -10,6 +10,7 @@ from bundlefmt_cli.parser import Argument, Option
 def pack(
     source: Annotated[str, Argument(metavar="SRC", help="A folder, or one file.")],
     out: options.Output,
+    from_archive: Annotated[bool, Option(help="SRC is a tar or zip; pack what it holds.")] = False,
     force: options.Force = False,
     hash: options.Hash = None,
     compress: Annotated[
@@ -31,12 +32,14 @@ def pack(
     Examples:
       bundlefmt pack results/ -o run.bundle
       bundlefmt pack results/ -o run.bundle --force --exclude '*.log'
+      bundlefmt pack results.tar.gz --from-archive -o run.bundle
       bundlefmt pack model/ -o weights.bundle --hash blake3 --follow-symlinks
     """
     with output.progress("Packing") as progress, output.force_hint():
         packed = bundlefmt.pack(
             source,
             out,
+            from_archive=from_archive,
             force=force,
             hash=hash,
             compress=compress,

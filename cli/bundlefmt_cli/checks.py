@@ -5,16 +5,22 @@ from typing import Annotated, Any
 import bundlefmt
 from bundlefmt import Report
 from bundlefmt_cli import options, output
-from bundlefmt_cli.parser import Argument
+from bundlefmt_cli.parser import Argument, Option
 
 
 def verify(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Bundles or folders.")],
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Bundles, URLs or folders.")],
     id: options.Id = None,
     trust: options.Trust = None,
     name: options.Name = None,
     registry: options.Registry = None,
+    proof: Annotated[
+        str | None,
+        Option(metavar="FILE", help="PATH is one file, and this its proof from `prove`."),
+    ] = None,
     allow_withheld: options.AllowWithheld = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     hash: options.Hash = None,
     exclude: options.Exclude = None,
     all_files: options.All = False,
@@ -32,45 +38,31 @@ def verify(
       bundlefmt verify run.bundle
       bundlefmt verify run.bundle --trust trust.toml
       bundlefmt verify results/ --id "$(bundlefmt id run.bundle)"
+      bundlefmt verify results.json --proof results.json.proof --trust key.pub
+      bundlefmt verify 's3://evidence/*.bundle' --jobs 8
     """
-
-    def check(path: str) -> Report:
+    checks: dict[str, Any] = {
+        "id": id,
+        "trust": trust,
+        "name": name,
+        "registry": registry,
+        "allow_withheld": allow_withheld,
+        "hash": hash,
+        "exclude": exclude or (),
+        "all_files": all_files,
+        "follow_symlinks": follow_symlinks,
+        "limits": options.limits(max_entries, max_size),
+        "threads": threads,
+    }
+    if options.is_one(paths, jobs, scheduler):
         with output.progress("Verifying") as progress:
-            return bundlefmt.verify(
-                path,
-                id=id,
-                trust=trust,
-                name=name,
-                registry=registry,
-                allow_withheld=allow_withheld,
-                hash=hash,
-                exclude=exclude or (),
-                all_files=all_files,
-                follow_symlinks=follow_symlinks,
-                limits=options.limits(max_entries, max_size),
-                threads=threads,
-                progress=progress,
-            )
-
-    if len(paths) == 1:
-        return _show(paths[0], check(paths[0]), as_json)
-    exits = set()
-    results: list[dict[str, Any]] = []
-    for path in paths:
-        try:
-            report = check(path)
-        except OSError as error:  # One path that cannot be read does not stop the rest.
-            exits.add(output.error(error, as_json=False))
-            results.append({"path": path, **output.error_json(error)})
-        else:
-            exits.add(output.EXIT[report.status] if as_json else _show(path, report, False))
-            results.append({"path": path, **report.to_json()})
-    worst = min(exits - {0}, default=0)
-    if as_json:
-        status = {0: "passed", 1: "failed"}.get(worst, "not checked")
-        findings = [finding for result in results for finding in result["findings"]]
-        output.json({"ok": worst == 0, "status": status, "findings": findings, "results": results})
-    return worst
+            report = bundlefmt.verify(paths[0], proof=proof, progress=progress, **checks)
+        return _show(paths[0], report, as_json)
+    if proof:
+        raise bundlefmt.UsageError("--proof is for one file")
+    with bundlefmt.executor(jobs, scheduler) as on, output.progress("Verifying") as progress:
+        reports = bundlefmt.verify_all(paths, executor=on, progress=progress, **checks)
+    return output.reports(reports, as_json, _show)
 
 
 def extract(
@@ -110,7 +102,7 @@ def extract(
     return _show(bundle, report, as_json)
 
 
-def _show(path: str, report: Report, as_json: bool) -> int:
+def _show(path: str, report: Report, as_json: bool = False) -> int:
     if report.id and not as_json:
         output.line(f"{path}: {report.id}")
     return output.report(report, as_json)

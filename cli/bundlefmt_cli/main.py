@@ -28,6 +28,13 @@ COMMANDS = {
         "diff": ("contents:diff", "Name the files that were added, removed or changed"),
         "extract": ("checks:extract", "Write the files into a new folder, verified"),
     },
+    "Hand to an auditor": {
+        "report": ("auditing:report", "Write the checks and figures as one HTML page"),
+        "withhold": ("auditing:withhold", "Leave files out, and keep the ID and signatures"),
+        "restore": ("auditing:restore", "Put withheld files back"),
+        "prove": ("auditing:prove", "Show that one file belongs to an ID, and no other name"),
+        "export": ("auditing:export", "Write a tar, a checksum list or an in-toto statement"),
+    },
     "Sign and publish": {
         "keygen": ("signing:keygen", "Make a signing key"),
         "sign": ("signing:sign", "Verify a bundle, then sign it"),

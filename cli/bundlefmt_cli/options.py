@@ -1,13 +1,14 @@
 """Options that several commands share, so that each has one name and one meaning."""
 
+import os
 import re
 from typing import Annotated
 
 from bundlefmt import Limits, UsageError
 from bundlefmt_cli.parser import Argument, Option
 
-Path = Annotated[str, Argument(metavar="PATH", help="A bundle or folder.")]
-File = Annotated[str, Argument(metavar="FILE", help="A bundle.")]
+Path = Annotated[str, Argument(metavar="PATH", help="A bundle, its URL, or a folder.")]
+File = Annotated[str, Argument(metavar="FILE", help="A bundle, or its URL.")]
 Output = Annotated[str, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
@@ -30,6 +31,16 @@ AllowSecret = Annotated[
     list[str] | None,
     Option(metavar="GLOB", help="Pack these files even if they seem to hold a credential."),
 ]
+Claims = Annotated[
+    list[str] | None,
+    Option(metavar="GLOB", help="Select by task, metric or task/metric (default: all)."),
+]
+Require = Annotated[
+    str | None, Option(metavar="LEVEL", help="recomputed, rescored (the default) or rerun.")
+]
+Dataset = Annotated[
+    list[str] | None, Option(metavar="DIGEST", help="Demand these questions and targets.")
+]
 Scorer = Annotated[
     str | None,
     Option(
@@ -49,12 +60,24 @@ FollowSymlinks = Annotated[
 Threads = Annotated[
     int | None, Option(min=1, metavar="N", help="How many threads to use (default: one a core).")
 ]
+Jobs = Annotated[
+    int | None, Option(min=1, metavar="N", help="Share the bundles among N processes.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Share the bundles among a Dask cluster's workers.")
+]
 MaxEntries = Annotated[
     int | None, Option(min=1, metavar="N", help="The most files to take on (default 2000000).")
 ]
 MaxSize = Annotated[
     str | None, Option(metavar="SIZE", help="The most content to take on (default 1TiB).")
 ]
+
+
+def is_one(paths: list[str], jobs: int | None, scheduler: str | None) -> bool:
+    """Say whether a command line asks for one report, and not for a list of them."""
+    pattern = "*" in paths[0] and not os.path.lexists(paths[0])
+    return len(paths) == 1 and not (pattern or jobs or scheduler)
 
 
 def limits(entries: int | None, size: str | None) -> Limits:

@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Any
 from bundlefmt import CheckError, Error, Finding, Note, Report, Status, UsageError, printable
 
 if TYPE_CHECKING:
-    from bundlefmt import Tree
+    from bundlefmt import Reports, Tree
 
 EXIT = {Status.PASSED: 0, Status.FAILED: 1, Status.NOT_CHECKED: 3}
 LABEL = {Status.PASSED: "ok", Status.FAILED: "FAILED", Status.NOT_CHECKED: "not checked"}
@@ -126,10 +126,27 @@ def report(result: Report, as_json: bool) -> int:
     else:
         notes(result.notes)
         findings(result.findings)
-    return EXIT[result.status]
+    return exit_of(result)
 
 
-def describe(cause: OSError) -> str:
+def reports(results: "Reports", as_json: bool, show: Callable[[str, Any], object]) -> int:
+    """Print the reports on several paths, each as `show` does, and then the count."""
+    if as_json:
+        return report(results, as_json)
+    for path, result in results.results:
+        show(path, result)
+    counts = Counter(result.status for _, result in results.results)
+    line(", ".join(f"{counts[status]:,} {status}" for status in Status))
+    return exit_of(results)
+
+
+def exit_of(result: Report) -> int:
+    """A path that could not be read is exit status 2, unless something else has failed."""
+    unreadable = any(finding.code == "input.unreadable" for finding in result.findings)
+    return 2 if unreadable and result.status is not Status.FAILED else EXIT[result.status]
+
+
+def _describe(cause: OSError) -> str:
     """Return an operating-system error as one sentence that names its path."""
     reason = cause.strerror or str(cause)
     return f"{cause.filename}: {reason}" if cause.filename is not None else reason
@@ -143,7 +160,7 @@ def error(cause: Error | OSError, as_json: bool) -> int:
         else:
             findings(cause.findings, remark)
         return EXIT[cause.status]
-    fields = error_json(cause)
+    fields = _error_json(cause)
     if as_json:
         json(fields)
     remark(f"error: {fields['error']}")
@@ -152,9 +169,9 @@ def error(cause: Error | OSError, as_json: bool) -> int:
     return 2
 
 
-def error_json(cause: Error | OSError) -> dict[str, Any]:
+def _error_json(cause: Error | OSError) -> dict[str, Any]:
     """Return the object for a command that ends with exit status 2."""
-    message = describe(cause) if isinstance(cause, OSError) else str(cause)
+    message = _describe(cause) if isinstance(cause, OSError) else str(cause)
     hint = cause.hint if isinstance(cause, UsageError) else ""
     hint = hint or " ".join(getattr(cause, "__notes__", ()))
     return Report(()).to_json() | {"error": message, "hint": hint}

@@ -29,6 +29,10 @@ class Argument:
         self.help = help
 
 
+class Trailing(Argument):
+    """Marks the parameter that takes the words after `--`, and no others."""
+
+
 class Option(Argument):
     """Marks a parameter that is given by a flag: by default, the parameter's own name."""
 
@@ -56,6 +60,9 @@ class Group:
 
 
 class _Parser(argparse.ArgumentParser):
+    trailing = ""
+    """The name of the `Trailing` parameter, if there is one."""
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(message.replace(_PLAIN, ""), f"see `{self.prog} --help`")
 
@@ -89,8 +96,9 @@ def invoke(command: Command | Group, program: str, words: list[str]) -> int:
     if {"--help", "-h"} & set(words[:end]):
         output.text(parser.format_help())
         return 0
-    plain = [_PLAIN + word for word in words[end + 1 :]]
-    return command(**vars(parser.parse_intermixed_args(words[:end] + plain)))
+    plain = [] if parser.trailing else [_PLAIN + word for word in words[end + 1 :]]
+    trailing = {parser.trailing: words[end + 1 :]} if parser.trailing else {}
+    return command(**vars(parser.parse_intermixed_args(words[:end] + plain)), **trailing)
 
 
 def _invoke_group(group: Group, program: str, words: list[str]) -> int:
@@ -130,13 +138,16 @@ def _parser(command: Command, program: str) -> _Parser:
     usage = [program]
     for parameter in inspect.signature(command).parameters.values():
         usage += _add(parser, parameter)
-    parser.usage = " ".join([*usage, "[OPTIONS]"])
+    parser.usage = " ".join([*usage, "[OPTIONS]", *["[-- COMMAND]"] * bool(parser.trailing)])
     return parser
 
 
 def _add(parser: _Parser, parameter: inspect.Parameter) -> list[str]:
     """Add one parameter to `parser`, and return its words for the usage line."""
     kind, marker = get_args(parameter.annotation)
+    if isinstance(marker, Trailing):
+        parser.trailing = parameter.name
+        return []
     if get_origin(kind) in (Union, UnionType):
         [kind] = set(get_args(kind)) - {NoneType}
     many = get_origin(kind) is list

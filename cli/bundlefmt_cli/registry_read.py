@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import bundlefmt
-from bundlefmt import registry, signing
+from bundlefmt import executor, registry, signing
 from bundlefmt_cli import options, output
 from bundlefmt_cli.parser import Argument, Option
 from bundlefmt_cli.signing import Key, PassphraseFile, signer
@@ -130,6 +130,8 @@ def audit(
     location: Location,
     trust: NeededTrust,
     log_only: Annotated[bool, Option("--log-only", help="Leave out the stored bundles.")] = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     max_entries: options.MaxEntries = None,
     max_size: options.MaxSize = None,
     json: options.Json = False,
@@ -140,9 +142,14 @@ def audit(
       bundlefmt registry audit https://acme.example/evals --trust trust.toml
     """
     limits = options.limits(max_entries, max_size)
-    with output.progress("Auditing") as progress:
+    with executor(jobs, scheduler) as on, output.progress("Auditing") as progress:
         report = registry.audit(
-            location, trust=trust, bundles=not log_only, limits=limits, progress=progress
+            location,
+            trust=trust,
+            bundles=not log_only,
+            limits=limits,
+            executor=on,
+            progress=progress,
         )
     return output.report(report, json)
 

@@ -3,49 +3,36 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Annotated
+from typing import Annotated, Any
 
 import bundlefmt
-from bundlefmt import Status
+from bundlefmt import Report, Status
 from bundlefmt.replaying import Claim, ReplayReport
 from bundlefmt_cli import options, output
-from bundlefmt_cli.parser import Argument, Option
-
-Claims = Annotated[
-    list[str] | None,
-    Option(metavar="GLOB", help="Select by task, metric or task/metric (default: all)."),
-]
-Require = Annotated[
-    str | None,
-    Option(
-        metavar="LEVEL",
-        help="recomputed, rescored or rerun (default: rescored; with COMMAND, rerun).",
-    ),
-]
-Dataset = Annotated[
-    list[str] | None,
-    Option(metavar="DIGEST", help="Demand these questions and targets."),
-]
+from bundlefmt_cli.parser import Argument, Option, Trailing
 
 _HEADINGS = ("task", "metric", "reported", "replayed", "level", "status", "samples")
 
 
 def replay(
-    path: Annotated[str, Argument(metavar="PATH", help="A bundle or folder.")],
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Bundles, URLs or folders.")],
     command: Annotated[
         list[str] | None,
-        Argument(metavar="COMMAND", help="After --, your own command to rerun with no model."),
+        Trailing(metavar="COMMAND", help="After --, your own command to rerun with no model."),
     ] = None,
     results: Annotated[
         str | None,
         Option(metavar="DIR", help="Where COMMAND writes (default: a temporary folder)."),
     ] = None,
-    claim: Claims = None,
-    require: Require = None,
-    dataset: Dataset = None,
+    claim: options.Claims = None,
+    require: options.Require = None,
+    dataset: options.Dataset = None,
     bootstrap: Annotated[
         bool, Option("--bootstrap", help="Repeat bootstrapped stderrs, however long they take.")
     ] = False,
+    scorer: options.Scorer = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     id: options.Id = None,
     trust: options.Trust = None,
     name: options.Name = None,
@@ -58,46 +45,64 @@ def replay(
 ) -> int:
     """Check that the reported scores follow from the evidence.
 
-    Reads the logs of lm-evaluation-harness and Inspect, and claims.json for any other harness.
-    No model is called, and no code from the bundle is run.
+    Reads the logs of lm-evaluation-harness and Inspect, claims.json for any other harness,
+    and studies, receipts and lanes. No model is called, and no code from the bundle is run.
 
     Levels:
       recomputed  the number is the aggregate of the per-sample scores
       rescored    and each of those follows from the response and the target
-      rerun       your COMMAND wrote the same number from the recorded model calls
+      rerun       your COMMAND wrote the same number from the recorded model calls;
+                  with a COMMAND, this is the default
 
     Examples:
       bundlefmt replay run.bundle
       bundlefmt replay results/ --claim 'gsm8k/*' --require recomputed
       bundlefmt replay run.bundle -- inspect eval task.py --model openai/m --log-dir {results}
     """
-    with output.progress("Replaying") as progress:
-        report = bundlefmt.replay(
-            path,
-            command or None,
-            results=results,
-            claims=claim or (),
-            require=require,
-            dataset=dataset or (),
-            bootstrap=bootstrap,
-            id=id,
-            trust=trust,
-            name=name,
-            registry=registry,
-            allow_withheld=allow_withheld,
-            limits=options.limits(max_entries, max_size),
-            threads=threads,
-            progress=None if command else progress,  # The command has the terminal.
-        )
-    if json:
-        return output.report(report, as_json=True)
+    checks: dict[str, Any] = {
+        "results": results,
+        "claims": claim or (),
+        "require": require,
+        "dataset": dataset or (),
+        "bootstrap": bootstrap,
+        "scorer": scorer,
+        "id": id,
+        "trust": trust,
+        "name": name,
+        "registry": registry,
+        "allow_withheld": allow_withheld,
+        "limits": options.limits(max_entries, max_size),
+        "threads": threads,
+    }
+    if options.is_one(paths, jobs, scheduler):
+        with output.progress("Replaying") as progress:
+            shown = None if command else progress  # The command has the terminal.
+            report = bundlefmt.replay(paths[0], command or None, progress=shown, **checks)
+        return output.report(report, as_json=True) if json else _show(report)
+    if command:
+        raise bundlefmt.UsageError("a rerun is of one bundle, on this machine")
+    with bundlefmt.executor(jobs, scheduler) as on, output.progress("Replaying") as progress:
+        reports = bundlefmt.replay_all(paths, executor=on, progress=progress, **checks)
+    return output.reports(reports, json, _show_named)
+
+
+def _show_named(path: str, report: Report) -> None:
+    output.line(f"{path}:")
+    if isinstance(report, ReplayReport):
+        _show(report)
+    else:
+        output.findings(report.findings)
+    output.line()
+
+
+def _show(report: ReplayReport) -> int:
     output.notes(report.notes)
     for source, claims in groupby(report.claims, lambda each: each.source):
         _table(source, list(claims))
     # The tables say which claims hold.
     output.findings(each for each in report.findings if each.code != "claim.holds")
     _summary(report)
-    return output.EXIT[report.status]
+    return output.exit_of(report)
 
 
 def _table(source: str, claims: Sequence[Claim]) -> None:
@@ -111,9 +116,8 @@ def _table(source: str, claims: Sequence[Claim]) -> None:
 
 def _row(claim: Claim) -> tuple[str, ...]:
     numbers = [_number(claim.reported), _number(claim.replayed)]
-    if (
-        claim.status is Status.FAILED and numbers[0] == numbers[1]
-    ):  # Do not round a difference away.
+    differ = claim.status is Status.FAILED and claim.reported != claim.replayed
+    if differ and numbers[0] == numbers[1]:  # Do not round a difference away.
         numbers = [repr(claim.reported), repr(claim.replayed)]
     level = "-" if claim.level == "not checked" else claim.level
     return (

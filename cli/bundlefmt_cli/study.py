@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Annotated, Any
 
-from bundlefmt import study
+from bundlefmt import executor, study
 from bundlefmt_cli import options, output
 from bundlefmt_cli.parser import Argument, Group, Option
 from bundlefmt_cli.signing import PassphraseFile, signer
@@ -123,6 +123,8 @@ def verify(
         str | None,
         Option(metavar="LOCATION", help="Demand that the plan stands here ahead of the evidence."),
     ] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> int:
     """Check every binding, replay every bundle and regenerate the publication. Writes nothing.
@@ -132,7 +134,7 @@ def verify(
       bundlefmt study verify matrix/ --registry reg/ --trust trust.toml
       bundlefmt study verify --predeclaration p.json --evidence e.json --publication out.json
     """
-    with output.progress("Replaying") as progress:
+    with executor(jobs, scheduler) as on, output.progress("Replaying") as progress:
         report = study.verify(
             path,
             predeclaration=predeclaration,
@@ -143,6 +145,7 @@ def verify(
             scorer=scorer,
             trust=trust,
             registry=registry,
+            executor=on,
             progress=progress,
         )
     return _show(report, as_json)

@@ -36,8 +36,12 @@ def in_order(files):
     return sorted((path.encode(), content) for path, content in files.items())
 
 
+def leaves_of(files, hash):
+    return [struct.pack(">Q", len(c)) + digest(c, hash) + path for path, c in in_order(files)]
+
+
 def bundle_id(files, hash="sha256"):
-    leaves = [struct.pack(">Q", len(c)) + digest(c, hash) + path for path, c in in_order(files)]
+    leaves = leaves_of(files, hash)
     bound = b"bundlefmt id\0" + struct.pack(">I", 1) + hash.encode() + b"\0"
     bound += struct.pack(">Q", len(leaves)) + tree_hash(leaves, hash)
     return f"bf1-{hash}-{digest(bound, hash).hex()}"
@@ -422,6 +426,67 @@ EXTRA = {
 }
 
 
+def audit_path(leaves, index, hash):
+    """RFC 9162, section 2.1.3.1."""
+    if len(leaves) == 1:
+        return []
+    split = 1 << (len(leaves) - 1).bit_length() - 1
+    if index < split:
+        return [*audit_path(leaves[:split], index, hash), tree_hash(leaves[split:], hash)]
+    return [*audit_path(leaves[split:], index - split, hash), tree_hash(leaves[:split], hash)]
+
+
+def file_proof(files, index, hash="sha256"):
+    path, content = in_order(files)[index]
+    return {
+        "kind": "bundlefmt/file-proof",
+        "version": "1",
+        "id": bundle_id(files, hash),
+        "path": path.decode(),
+        "size": len(content),
+        "digest": digest(content, hash).hex(),
+        "position": index,
+        "entries": len(files),
+        "hashes": [node.hex() for node in audit_path(leaves_of(files, hash), index, hash)],
+    }
+
+
+def members():
+    """Yield the vectors of spec/disclosure.md, section 1."""
+    five = {f"caf\xe9/{n}": b"x" * n for n in range(5)}
+    for files, hash in [(five, "sha256"), (EXAMPLE, "blake3"), ({"a": b"a"}, "sha256")]:
+        for index, (_, content) in enumerate(in_order(files)):
+            comment = f"Entry {index} of {len(files)}."
+            proof = file_proof(files, index, hash)
+            yield {
+                "comment": comment,
+                "proof": proof,
+                "file_hex": content.hex(),
+                "status": "passed",
+            }
+    good = file_proof(five, 2)
+    for comment, change, content, code in [
+        ("Another kind.", {"kind": "proof"}, b"xx", "member.malformed"),
+        ("A newer version.", {"version": "2"}, b"xx", "member.version"),
+        ("A member too many.", {"note": ""}, b"xx", "member.malformed"),
+        ("An ID in capitals.", {"id": good["id"].upper()}, b"xx", "member.malformed"),
+        ("A size as text.", {"size": "2"}, b"xx", "member.malformed"),
+        ("A negative position.", {"position": -1}, b"xx", "member.malformed"),
+        ("A short hash.", {"hashes": ["00", *good["hashes"][1:]]}, b"xx", "member.malformed"),
+        ("An invalid path, truly proven.", file_proof({"../a": b"a"}, 0), b"a", "member.malformed"),
+        ("Another path.", {"path": "results"}, b"xx", "member.proof"),
+        ("Another position.", {"position": 3}, b"xx", "member.proof"),
+        ("A position past the end.", {"position": 5}, b"xx", "member.proof"),
+        ("Another count, under which the root is the same.", {"entries": 6}, b"xx", "member.proof"),
+        ("A hash too few.", {"hashes": good["hashes"][:-1]}, b"xx", "member.proof"),
+        ("A hash too many.", {"hashes": [*good["hashes"], "0" * 64]}, b"xx", "member.proof"),
+        ("Another file of that size.", {}, b"xy", "member.content"),
+        ("The file and one byte more.", {}, b"xxx", "member.content"),
+    ]:
+        expected = {"status": OPEN if code == "member.version" else FAILED, "code": code}
+        yield {"comment": comment, "proof": good | change, "file_hex": content.hex(), **expected}
+
+
 def vectors():
     """Return every file of the vectors by name."""
     files, trees, bundles = {}, [], []
@@ -457,8 +522,8 @@ def vectors():
     for name, (code, comment, data) in INVALID.items():
         status = OPEN if code in NOT_CHECKED else FAILED
         add(f"invalid/{name}", comment, data, status=status, code=code, **EXTRA.get(name, {}))
-    for name, index in [("trees.json", trees), ("bundles.json", bundles)]:
-        files[name] = json.dumps(index, indent=1).encode() + b"\n"
+    for name, index in {"trees": trees, "bundles": bundles, "members": list(members())}.items():
+        files[f"{name}.json"] = json.dumps(index, indent=1).encode() + b"\n"
     return files
 
 

@@ -1,0 +1,115 @@
+"""A bundle in forms that other tools read (spec/disclosure.md, section 2)."""
+
+import json
+import os
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from typing import IO, TYPE_CHECKING
+
+from bundlefmt.api.checks import checked
+from bundlefmt.bundle.frames import FRAME
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
+from bundlefmt.bundle.tree import Tree
+from bundlefmt.errors import UsageError
+from bundlefmt.files import StrPath, check_free, new_file, sha256_of
+from bundlefmt.findings import Progress, Report, passed
+from bundlefmt.signing.keys import fingerprint
+from bundlefmt.signing.signers import Signer, as_signer, signature_by
+
+if TYPE_CHECKING:
+    from bundlefmt.signing.policy import Policy
+
+FORMATS = ("tar", "checksums", "in-toto")
+
+_PAYLOAD_TYPE = "application/vnd.in-toto+json"
+
+
+def export(
+    path: StrPath,
+    output: StrPath,
+    *,
+    format: str,
+    key: Signer | StrPath | None = None,
+    force: bool = False,
+    id: str | None = None,
+    trust: "Policy | StrPath | None" = None,
+    allow_withheld: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: Progress | None = None,
+) -> Report:
+    """Check `path` as `verify` does, then write it as `tar`, `checksums` or `in-toto`.
+
+    `key` signs an in-toto statement. One tree always gives the same bytes. Raises `CheckError`.
+    """
+    format = format.strip().lower()
+    if format not in FORMATS:
+        raise UsageError(f"there is no format {format!r}", f"use one of {', '.join(FORMATS)}")
+    if (format == "in-toto") != (key is not None):
+        raise UsageError("in-toto needs a key, given with --key, and no other format takes one")
+    check_free(output, replace=force)
+    signer = None if key is None else as_signer(key)
+    with (
+        checked(
+            path,
+            id=id,
+            trust=trust,
+            allow_withheld=allow_withheld,
+            limits=limits,
+            progress=progress,
+        ) as (tree, findings),
+        new_file(output, replace=force) as file,
+    ):
+        if signer:
+            file.write(_envelope(tree, signer))
+        elif format == "tar":
+            _write_tar(tree, file)
+        else:
+            file.writelines(_checksum_lines(tree))
+    done = passed("export.written", os.fspath(output), f"holds it as {format}")
+    return Report((*findings, done), tree.id, tree.notes)
+
+
+def _write_tar(tree: Tree, file: IO[bytes]) -> None:
+    import tarfile
+
+    with tarfile.TarFile(
+        fileobj=file, mode="w", format=tarfile.PAX_FORMAT, encoding="utf-8", copybufsize=FRAME
+    ) as tar:
+        for entry in tree:
+            if not entry.withheld:
+                info = tarfile.TarInfo(entry.path)  # Mode 644, owner 0, time 0.
+                info.size = entry.size
+                with tree.open(entry.path) as stream:
+                    tar.addfile(info, stream)
+
+
+def _sha256s(tree: Tree) -> Iterator[tuple[str, str]]:
+    for entry in tree:
+        if tree.hash == "sha256":
+            yield entry.path, entry.digest.hex()
+        else:
+            with tree.open(entry.path) as stream:
+                yield entry.path, sha256_of(stream)
+
+
+def _checksum_lines(tree: Tree) -> Iterable[bytes]:
+    # To sha256sum, a lone hyphen is standard input.
+    return (f"{hex}  {'./-' if path == '-' else path}\n".encode() for path, hex in _sha256s(tree))
+
+
+def _envelope(tree: Tree, signer: Signer) -> bytes:
+    statement = {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [{"name": path, "digest": {"sha256": hex}} for path, hex in _sha256s(tree)],
+        "predicateType": "urn:bundlefmt:bundle:1",
+        "predicate": {"id": tree.id},
+    }
+    payload = json.dumps(statement, separators=(",", ":")).encode()
+    signed = f"DSSEv1 {len(_PAYLOAD_TYPE)} {_PAYLOAD_TYPE} {len(payload)} ".encode() + payload
+    signature = b64encode(signature_by(signer, signed)).decode()
+    envelope = {
+        "payloadType": _PAYLOAD_TYPE,
+        "payload": b64encode(payload).decode(),
+        "signatures": [{"keyid": fingerprint(signer.public_key), "sig": signature}],
+    }
+    return json.dumps(envelope).encode() + b"\n"

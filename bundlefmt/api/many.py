@@ -1,0 +1,110 @@
+"""Verifying or replaying many bundles. Workers read them, and send back only reports."""
+
+import glob
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from bundlefmt import jobs, remote
+from bundlefmt.api.checks import verify
+from bundlefmt.files import StrPath, is_url
+from bundlefmt.findings import Progress, Report
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+@dataclass(frozen=True)
+class Reports(Report):
+    """The report for each path, in order. It is true only if each of them is."""
+
+    results: tuple[tuple[str, Report], ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        results = [{"path": path, **report.to_json()} for path, report in self.results]
+        return super().to_json() | {"results": results}
+
+
+def verify_all(
+    paths: Iterable[StrPath],
+    *,
+    executor: "Executor | None" = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Reports:
+    """Call `verify` with `options` on each path, here or on `executor`, to the same result.
+
+    A path or an fsspec URL with `*` stands for what it matches. One that cannot be read does not
+    stop the rest: it gets the finding `input.unreadable`.
+    """
+    return _on_all(verify, paths, executor, progress, options)
+
+
+def replay_all(
+    paths: Iterable[StrPath],
+    *,
+    executor: "Executor | None" = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Reports:
+    """Do as `verify_all` does, with `replay`."""
+    from bundlefmt.api.replay import replay
+
+    return _on_all(replay, paths, executor, progress, options)
+
+
+def _on_all(
+    job: Callable[..., Report],
+    paths: Iterable[StrPath],
+    executor: "Executor | None",
+    progress: Progress | None,
+    options: dict[str, Any],
+) -> Reports:
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    names = [name for path in given for name in _matches(os.fspath(path))]
+    if options.get("trust") is not None:  # Read once, and so the same for every worker.
+        from bundlefmt.signing.policy import as_policy
+
+        options["trust"] = as_policy(options["trust"])
+    if executor:
+        options["threads"] = options.get("threads") or 1
+    reports = jobs.spread(partial(_run, job, os.getcwd(), options), names, executor, progress)
+    results = tuple(
+        (name, Report((jobs.unreadable(name, one),)) if isinstance(one, OSError) else one)
+        for name, one in zip(names, reports, strict=True)
+    )
+    return Reports(tuple(f for _, report in results for f in report.findings), results=results)
+
+
+def _matches(name: str) -> list[str]:
+    if "*" not in name or remote.is_web(name) or os.path.lexists(name):
+        return [name]
+    found = remote.matching(name) if is_url(name) else sorted(glob.glob(name, recursive=True))
+    return found or [name]
+
+
+def _run(job: Callable[..., Report], folder: str, options: dict[str, Any], name: str) -> Report:
+    """Run one job as if in the caller's working folder, which a cluster's worker is not in."""
+    if os.getcwd() == folder:
+        return job(name, **options)
+    prefix = os.path.join(folder, "")
+
+    def rooted(path: StrPath) -> str:
+        return os.fspath(path) if is_url(os.fspath(path)) else os.path.join(prefix, path)
+
+    def as_given(items: Iterable[Any]) -> Iterator[Any]:
+        for one in items:
+            message = one.message.replace(prefix, "")
+            yield replace(one, subject=one.subject.removeprefix(prefix), message=message)
+
+    moved = {"registry": rooted(options["registry"])} if options.get("registry") else {}
+    if rooted(name) == name:
+        return job(name, **options | moved)
+    try:
+        report = job(rooted(name), **options | moved)
+    except OSError as error:
+        error.filename = error.filename and str(error.filename).removeprefix(prefix)
+        raise
+    return replace(report, findings=(*as_given(report.findings),), notes=(*as_given(report.notes),))

@@ -1,0 +1,99 @@
+"""A bundle behind a URL, read by range."""
+
+import tempfile
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import cache, partial
+
+from bundlefmt import remote
+from bundlefmt.bundle.crew import cores
+from bundlefmt.bundle.envelope import FOOTER_SIZE
+from bundlefmt.bundle.limits import Limits, check_stored_size
+from bundlefmt.bundle.source import Source, StreamSource
+
+_FIRST = 64 << 10
+_BLOCK = 4 << 20
+
+
+def open_url(url: str, limits: Limits) -> Source:
+    """Return the file at `url`. Closing it may raise `OSError`."""
+    try:
+        first = remote.retrying(partial(remote.part, url, 0, _FIRST))
+    except remote.NoRanges:
+        return remote.retrying(partial(_download, url, limits))
+    return _Ranged(url, first)
+
+
+def _download(url: str, limits: Limits) -> Source:
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        for chunk in remote.chunks(url):
+            file.write(chunk)
+            check_stored_size(file.tell(), limits, url)
+    except BaseException:
+        file.close()
+        raise
+    return StreamSource(url, file)
+
+
+class _Ranged:
+    def __init__(self, url: str, first: remote.Part) -> None:
+        self.name, self.size = url, first.size
+        self._first = first
+        self._footer: bytes | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+        self._blocks: OrderedDict[int, tuple[threading.Lock, Callable[[], bytes]]] = OrderedDict()
+
+    def read(self, at: int, length: int, ahead: bool = False) -> bytes:
+        if at + length <= len(self._first.data) or not length:
+            return self._first.data[at : at + length]
+        if not ahead:
+            return self._fetch(at, length)
+        numbers = range(at // _BLOCK, (at + length - 1) // _BLOCK + 1)
+        starts = ((self._block(n), at - n * _BLOCK) for n in numbers)
+        return b"".join(block[max(0, start) : start + length] for block, start in starts)
+
+    def close(self) -> None:
+        """Raises `OSError` if the parts may be of two files, whatever was made of them."""
+        was_closed, self._closed = self._closed, True
+        self._blocks.clear()
+        # A web server's own mark was compared with every part. Otherwise look at both ends
+        # again; the footer holds the checksum of the manifest, and so of every digest.
+        marked = remote.is_web(self.name) and self._first.version
+        if was_closed or marked or self._footer is None:
+            return
+        for at, seen in ((0, self._first.data), (self.size - FOOTER_SIZE, self._footer)):
+            if remote.retrying(partial(self._part, at, len(seen), None)) != seen:
+                raise remote.replaced(self.name)
+
+    def _block(self, number: int) -> bytes:
+        at = number * _BLOCK
+        fetch = cache(partial(self._fetch, at, min(_BLOCK, self.size - at)))
+        with self._lock:
+            turn, block = self._blocks.setdefault(number, (threading.Lock(), fetch))
+            self._blocks.move_to_end(number)
+            if len(self._blocks) > min(cores(), 8) + 2:
+                self._blocks.popitem(last=False)
+        with turn:  # Threads that want one block wait for one request.
+            return block()
+
+    def _fetch(self, at: int, length: int) -> bytes:
+        try:
+            data = remote.retrying(partial(self._part, at, length, self._first))
+        except OSError:
+            self._closed = True  # The job ends with this error; there is nothing to confirm.
+            raise
+        if self._footer is None and at + length == self.size:
+            self._footer = data[-FOOTER_SIZE:]
+        return data
+
+    def _part(self, at: int, length: int, known: remote.Part | None) -> bytes:
+        try:
+            part = remote.part(self.name, at, length, known=known)
+        except remote.NoRanges:
+            raise remote.replaced(self.name) from None
+        if part[1:] != self._first[1:] or len(part.data) != length:
+            raise remote.replaced(self.name)
+        return part.data

@@ -1,0 +1,104 @@
+"""One function on many items: here, or on any `concurrent.futures.Executor`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from bundlefmt.errors import UsageError
+from bundlefmt.findings import Finding, Progress, not_checked
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+UNREADABLE = "input.unreadable"
+
+_BATCHES = 64  # Enough to keep workers evenly busy, and few enough to cost nothing.
+_LARGEST_BATCH = 50
+_CONNECT_SECONDS = 15
+
+
+@contextmanager
+def executor(jobs: int | None = None, scheduler: str | None = None) -> Iterator["Executor | None"]:
+    """Yield a pool of `jobs` processes, or the Dask cluster at `scheduler`; None for one job."""
+    if scheduler and jobs:
+        raise UsageError("give --jobs or --scheduler, not both")
+    if scheduler:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise UsageError("a scheduler needs Dask", "install the [dask] extra") from None
+        try:
+            client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except ValueError as error:
+            raise UsageError(f"{scheduler!r} is not a scheduler's address: {error}") from None
+        with client:
+            yield client.get_executor(pure=False)
+    elif jobs and jobs > 1:
+        from concurrent.futures import ProcessPoolExecutor
+
+        pool = ProcessPoolExecutor(jobs)
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+    else:
+        yield None
+
+
+def spread(
+    work: Callable[[T], R], items: Sequence[T], on: "Executor | None", progress: Progress | None
+) -> Iterator[R | OSError]:
+    """Yield the result for each item, in order. An item that cannot be read gives its error.
+
+    `work` and the items must pickle. A worker that is lost for good counts as such an error.
+    """
+    step = 1 if on is None else max(1, min(_LARGEST_BATCH, len(items) // _BATCHES))
+    batches = [items[at : at + step] for at in range(0, len(items), step)]
+    done = 0
+    for results in _here(work, batches) if on is None else _there(work, batches, on):
+        done += len(results)
+        yield from results
+        if progress:
+            progress(done, len(items))
+
+
+def unreadable(subject: str, error: OSError) -> Finding:
+    reason = error.strerror or str(error)
+    where = f" ({error.filename})" if error.filename not in (None, subject) else ""
+    return not_checked(UNREADABLE, subject, f"could not be read: {reason}{where}")
+
+
+def _each(work: Callable[[T], R], items: Sequence[T]) -> list[R | OSError]:
+    results: list[R | OSError] = []
+    for item in items:
+        try:
+            results.append(work(item))
+        except OSError as error:
+            results.append(error.with_traceback(None))
+    return results
+
+
+def _here(work: Callable[[T], R], batches: list[Sequence[T]]) -> Iterator[list[R | OSError]]:
+    return (_each(work, batch) for batch in batches)
+
+
+def _there(
+    work: Callable[[T], R], batches: list[Sequence[T]], on: "Executor"
+) -> Iterator[list[R | OSError]]:
+    futures = [on.submit(_each, work, batch) for batch in batches]
+    try:
+        for batch, future in zip(batches, futures, strict=True):
+            try:
+                results = future.result()
+            except UsageError:
+                raise
+            except Exception as error:  # Each kind of executor has its own for a dead worker.
+                lost = OSError(f"its worker failed ({type(error).__name__}: {error})")
+                results = [lost] * len(batch)
+            yield results
+    finally:
+        for future in futures:
+            future.cancel()

@@ -1,0 +1,45 @@
+"""The file tree, as folders that open with no script."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+
+from bundlefmt.bundle.tree import Entry
+from bundlefmt.findings import Status, counted
+from bundlefmt.report.markup import Html, badge, join, more, tag
+
+_MOST = 2000
+_OPEN_UP_TO = 40  # A folder of more files begins closed.
+
+
+def tree(entries: Sequence[Entry], hit: Collection[str]) -> Html:
+    """`hit` are the paths about which something failed. Those are shown before any other."""
+    urgent = sorted(entries, key=lambda entry: (entry.path not in hit, not entry.withheld))
+    return join(
+        tag("p", f"{counted(len(entries), 'file')}, {_size(sum(e.size for e in entries))}"),
+        tag("ul.files", _items(sorted(urgent[:_MOST]), 0, hit)),
+        more(len(entries) - _MOST, "files are", "bundlefmt ls lists them all"),
+    )
+
+
+def _items(entries: Sequence[Entry], at: int, hit: Collection[str]) -> Iterator[Html]:
+    """Yield the items of one folder, whose names begin at `at` in each path."""
+    for (name, slash), group in groupby(entries, lambda e: e.path[at:].partition("/")[:2]):
+        inside = list(group)
+        if slash:
+            shown = len(inside) <= _OPEN_UP_TO or any(entry.path in hit for entry in inside)
+            summary = tag("summary", tag("code", name + slash))
+            items = tag("ul.files", _items(inside, at + len(name) + 1, hit))
+            yield tag("li", tag("details", summary, items, **({"open": ""} if shown else {})))
+        else:
+            [entry] = inside
+            facts = _size(entry.size) + (", withheld" if entry.withheld else "")
+            mark = join(" ", badge(Status.FAILED)) if entry.path in hit else None
+            label = tag("code", name, title=entry.digest.hex())
+            yield tag("li", label, tag("span.aside", facts), mark)
+
+
+def _size(size: int) -> str:
+    for power, unit in ((12, "TB"), (9, "GB"), (6, "MB"), (3, "kB")):
+        if size >= 10**power:
+            return f"{size / 10**power:,.1f} {unit}"
+    return counted(size, "byte")

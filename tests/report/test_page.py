@@ -1,0 +1,120 @@
+"""The HTML report, in a real browser where its behaviour matters."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import bundlefmt
+import needs
+from bundlefmt import registry, signing
+from support import cli, write_tree
+
+EXAMPLES = needs.ROOT / "docs" / "examples"
+HOSTILE = "<img src=x onerror=alert(1)>\u202e\"'&amp;"
+
+
+@pytest.fixture(autouse=True)
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return bundlefmt.pack(shutil.copytree(EXAMPLES / "run", "run"), "run.bundle")
+
+
+def report(path, *options, exit):
+    assert cli("report", path, "-o", "page.html", "--force", *options).exit == exit
+    return Path("page.html").absolute()
+
+
+def claims(root, count, wrong, response="no"):
+    """Write `count` samples that all claim a point, of which the first `wrong` did not earn it."""
+    right = {"response": "yes", "target": "yes", "score": 1}
+    rows = (
+        right | ({"id": f"{response}-{n}", "response": "no"} if n < wrong else {"id": n})
+        for n in range(count)
+    )
+    task = {"name": response, "samples": "s.jsonl", "scorer": "equals"}
+    task["claims"] = [{"metric": "accuracy", "value": 1}]
+    document = {"format": "bundlefmt-claims-1", "model": response, "tasks": [task]}
+    files = {"claims.json": json.dumps(document), "s.jsonl": "\n".join(map(json.dumps, rows))}
+    return write_tree(root, files)
+
+
+def test_a_good_bundle(run, browser):
+    signing.keygen("key", comment="releases")
+    registry.init("reg", origin="example.org/log", key="key")
+    bundlefmt.publish("reg", "run.bundle", name="run", version="1", key="key")
+    page = browser(report("run.bundle", "--trust", "reg/trust.toml", exit=0))
+    verdict = page.inner_text("header")
+    assert "Every check that was made holds" in verdict and run.id in verdict
+    assert "2 of 2 reported scores follow" in verdict and "signed by 1 trusted key" in verdict
+    assert "cannot show a later deprecation" in verdict.partition("What was not checked")[2]
+    titles = page.locator("section h2").all_inner_texts()
+    assert titles == ["Signers and log", "Reported and replayed", "Every other check", "Files"]
+    assert "is entry 1 of example.org/log" in page.inner_text("section")
+
+
+def test_a_damaged_bundle_and_a_file_that_is_none(browser):
+    with open("run.bundle", "r+b") as file:
+        file.seek(100)
+        file.write(b"damage")
+    page = browser(report("run.bundle", exit=1))
+    assert page.inner_text("h1") == "This evidence does not hold"
+    assert "its scores were not replayed" in page.inner_text("header")
+    assert page.locator(".files .badge.failed").count() > 0
+    assert "is JSON" in browser(
+        report(next(Path("run").rglob("results*.json")), exit=1)
+    ).inner_text("header")
+
+
+def test_what_was_not_checked_is_no_pass():
+    bundlefmt.withhold("run.bundle", "samples_sums*", "part")
+    for options in ([], ["--allow-withheld"]):
+        assert "not everything could be checked" in report("part", *options, exit=3).read_text()
+    write_tree("weights", {"a.bin": "x"})
+    assert (
+        "holds nothing to replay"
+        in report("weights", "--id", bundlefmt.identify("weights"), exit=0).read_text()
+    )
+    report(bundlefmt.pack("weights", "w").path, "--require", "recomputed", exit=3)
+
+
+def test_text_stays_text(browser):
+    write_tree(claims("hostile", 2, 1, HOSTILE + "\x1b[2J"), {f"{HOSTILE}/{HOSTILE}": "x"})
+    page = browser(report("hostile", exit=1))
+    text = page.inner_text("body")
+    assert page.locator("img, script").count() == 0 and text.count("<img src=x") >= 5
+    terminal = cli("replay", "hostile")
+    for shown in (text, terminal.out + terminal.err):
+        assert "\u202e" not in shown and "\x1b" not in shown and "\\u202e" in shown
+
+
+def test_the_page_is_the_same_from_anywhere(tmp_path):
+    first = report("run.bundle", exit=0).read_bytes()
+    assert report(tmp_path / "run.bundle", exit=0).read_bytes() == first
+    assert cli("report", "run.bundle", "-o", "page.html").exit == 2
+
+
+def test_a_hundred_thousand_samples_make_a_small_page():
+    page = report(claims("large", 100_000, 50_000), exit=1).read_text()
+    assert len(page) < 300_000 and "Samples that differ (50,000)" in page
+    assert "49,800 more are not shown" in page
+
+
+def test_a_study(browser):
+    page = browser(report(EXAMPLES / "study" / "study.bundle", exit=0))
+    matrix = page.locator("section", has_text="Study plain-facts-matrix")
+    assert matrix.locator(".grid .cell").count() == 96
+    line = matrix.locator(".interval").last
+    assert (line.get_attribute("x1"), line.get_attribute("x2")) == ("21.52%", "78.48%")
+
+
+@pytest.mark.parametrize("path", ["run.bundle", EXAMPLES / "study" / "study.bundle"])
+def test_a_phone_the_dark_and_print(browser, path):
+    phone = {"viewport": {"width": 360, "height": 700}, "color_scheme": "dark"}
+    page = browser(report(path, exit=0), **phone)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    paper = "getComputedStyle(document.body).backgroundColor"
+    assert page.evaluate(paper) == "rgb(15, 18, 22)"
+    page.emulate_media(media="print")
+    assert page.evaluate(paper) == "rgb(255, 255, 255)"
