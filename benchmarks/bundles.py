@@ -16,6 +16,7 @@ from pathlib import Path
 from measure import Job, interleave, table
 
 HERE = Path(__file__).resolve().parent
+WORKLOADS = HERE.parents[1] / "shared" / "workloads.py"
 TOOL = Path(sys.executable).with_name("bundlefmt")
 # Each row of the result: our job, and the peer that it is divided by.
 ROWS = [
@@ -116,7 +117,7 @@ def standard_trees(generator, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trees", nargs="*", type=Path, help="default: the standard trees")
-    parser.add_argument("--workloads", type=Path, default=HERE.parents[1] / "shared/workloads.py")
+    parser.add_argument("--workloads", type=Path, default=WORKLOADS)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

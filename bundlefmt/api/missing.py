@@ -16,11 +16,8 @@ _MOST_READ = 200  # Files. The warning is a courtesy, and must not slow the pack
 
 def missing_samples(paths: Sequence[str], read: Callable[[str], bytes]) -> list[Note]:
     """Return a note for each harness log among `paths` that `replay` would have no samples for."""
-    likely = [
-        path
-        for path in paths
-        if path.endswith((".json", ".eval")) and (path[-1] == "l" or _LIKELY.search(path))
-    ]
+    hinted = [path for path in paths if "T" in path or "results" in path or path[-1] == "l"]
+    likely = [path for path in hinted if path.endswith(".eval") or _LIKELY.search(path)]
     present = frozenset(paths) if likely else frozenset()
     notes = []
     for path in likely[:_MOST_READ]:

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from bundlefmt.errors import UsageError
@@ -31,6 +31,16 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+@cache
+def _keep_freed_buffers() -> None:
+    """Stop glibc from handing each frame's buffer back to the system, only to fault it in again.
+
+    It keeps freed blocks up to the size of the largest that it has seen freed. This one is never
+    touched, so it costs no memory; without it, page faults are a quarter of the time of `verify`.
+    """
+    bytes(8 << 20)
+
+
 class Crew:
     """Runs the parts of a job. Use it as a context manager: leaving it stops every thread.
 
@@ -42,6 +52,8 @@ class Crew:
             raise UsageError("the number of threads must be at least 1")
         small = total is not None and total < _ALONE
         self.threads = 1 if small else threads or min(cores(), _MOST_THREADS)
+        if not small:
+            _keep_freed_buffers()
         self._progress = progress
         self._total = total or 0
         self._done = 0
@@ -67,6 +79,10 @@ class Crew:
                 self._done += count
             if threading.get_ident() == self._owner:
                 self._progress(self._done, max(self._total, self._done))
+
+    def too_long(self, size: int, left: int) -> bool:
+        """Say whether a part of `size` is far over one thread's share of what is `left`."""
+        return size * self.threads > 1.5 * left
 
     def start(self, work: Callable[[], R]) -> Callable[[], R]:
         """Begin `work`, after all that was begun before. Returns a call that awaits its result."""
@@ -97,6 +113,13 @@ class Crew:
                 yield ahead.popleft()()
         while ahead:
             yield ahead.popleft()()
+
+    def ahead(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        """Yield `pieces`, each fetched by another thread while the caller has the one before."""
+        coming = self.start(partial(next, pieces, None))
+        while (piece := coming()) is not None:
+            coming = self.start(partial(next, pieces, None))
+            yield piece
 
     def each(self, work: Callable[[T], object], items: Iterable[T]) -> None:
         """Do `work` on every item; each thread takes the next as soon as it is free."""

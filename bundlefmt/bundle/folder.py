@@ -155,13 +155,16 @@ def _hash_all(
             crew.advance(len(content))
     check_size(sum(sizes), limits, source)
 
-    def hash_large(job: tuple[int, Large]) -> None:
+    def hash_large(job: tuple[int, Large], alone: bool = False) -> None:
         index, content = job
-        hasher = hash.new(b"")
-        for piece in content.pieces:
+        hasher = hash.start(wide=alone)
+        for piece in crew.ahead(content.pieces) if alone else content.pieces:
             hasher.update(piece)
             crew.advance(len(piece))
         digests[index] = hasher.digest()
 
-    crew.each(hash_large, sorted(later, key=lambda job: -job[1].size))
+    later.sort(key=lambda job: job[1].size)
+    while later and crew.too_long(later[-1][1].size, sum(job[1].size for job in later)):
+        hash_large(later.pop(), alone=True)
+    crew.each(hash_large, reversed(later))
     return sizes, b"".join(digests)

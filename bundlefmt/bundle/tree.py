@@ -59,10 +59,14 @@ class Listing:
         return index if index < len(self.paths) and self.paths[index] == path else None
 
     def matching(
-        self, index: int, pieces: Iterable[bytes], error: Callable[[], Exception]
+        self,
+        index: int,
+        pieces: Iterable[bytes],
+        error: Callable[[], Exception],
+        wide: bool = False,
     ) -> Iterator[bytes]:
         """Pass on an entry's content, and its last piece only if all of it matches the digest."""
-        hasher = self.hash.new(b"")
+        hasher = self.hash.start(wide)
         left = self.sizes[index]
         last = b""
         for piece in pieces:

@@ -1,7 +1,6 @@
 """Checking every stored byte of a bundle, on all cores, and handing on what holds."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 
 from bundlefmt.bundle.crew import Crew
 from bundlefmt.bundle.frames import Damage
@@ -59,24 +58,26 @@ class _Sweep:
 
     def run(self) -> dict[int, Damage]:
         crew, groups = self._crew, self._bundle.layout.groups
-        crowded = [group for group in groups if group.size < SMALL * len(group.contents)]
+        # Creating files is the system's work, which threads do share.
+        least = 0 if self._sink else SMALL
+        crowded = [group for group in groups if group.size < least * len(group.contents)]
         for group, content in zip(crowded, crew.map(self._decode, crowded), strict=True):
             self._split(group, content)
-        rest = [group for group in groups if group.size >= SMALL * len(group.contents)]
+        rest = [group for group in groups if group.size >= least * len(group.contents)]
         # Long jobs go first, so that none is left for last; the others keep the file's order.
         rest.sort(key=lambda group: (group.size * (group.size > _LONG), -group.frames.start))
         left = sum(group.size for group in rest)
         # A file far over one thread's share is hashed here while the threads decode its frames.
-        while rest and len(rest[-1].frames) > 1 and rest[-1].size * crew.threads > 1.5 * left:
+        while rest and len(rest[-1].frames) > 1 and crew.too_long(rest[-1].size, left):
             group = rest.pop()
             left -= group.size
-            self._stream(group, partial(crew.map, self._bundle.frame))
+            self._stream(group, crew.map(self._bundle.frame, group.frames), wide=True)
         crew.each(self._check, reversed(rest))
         return self._damage
 
     def _check(self, group: Group) -> None:
         if len(group.contents) == 1:
-            self._stream(group, partial(map, self._bundle.frame))
+            self._stream(group, map(self._bundle.frame, group.frames))
         else:
             self._split(group, self._decode(group))
 
@@ -104,9 +105,9 @@ class _Sweep:
             elif self._sink and not self._damage:
                 self._sink(index, (data,))
 
-    def _stream(self, group: Group, decode: Callable[[range], Iterator[bytes]]) -> None:
+    def _stream(self, group: Group, frames: Iterator[bytes], wide: bool = False) -> None:
         index = self._stored[group.contents.start]
-        pieces = self._listing.matching(index, self._counted(decode(group.frames)), wrong_digest)
+        pieces = self._listing.matching(index, self._counted(frames), wrong_digest, wide)
         try:
             if self._sink and not self._damage:
                 self._sink(index, pieces)

@@ -3,6 +3,7 @@
 Only the module of the command that was asked for is loaded.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -72,7 +73,9 @@ def main() -> NoReturn:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: output.remark(f"warning: {message}")
+    gc.set_threshold(50_000)  # Jobs build long lists, which the collector would keep rescanning.
     status = run(sys.argv[1:])
+    gc.freeze()  # Nor need it look at everything once more on the way out.
     try:
         sys.stdout.flush()
     except OSError:  # Already reported; without this the interpreter would report it again.
