@@ -24,6 +24,7 @@ _KIND = re.compile("[a-z][a-z0-9-]{0,31}")
 
 KINDS = {
     "seal": {"id"},
+    "verdict": {"digest"},
     "genesis": {"origin", "admins"},
     "release": {"origin", "name", "version", "id"},
     "deprecation": {"origin", "name", "version", "successor", "reason"},
@@ -72,6 +73,7 @@ _FIELDS: dict[str, _Rule] = {
     "version": _text(names.VERSION),
     "successor": _is_successor,
     "reason": lambda value: type(value) is str and len(value.encode()) <= MAX_REASON,
+    "digest": lambda value: type(value) is bytes and len(value) == 32,
     "key": _is_key,
     "admins": _set_of(_is_key),
     "names": _set_of(_text(names.PATTERN)),

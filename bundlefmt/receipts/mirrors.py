@@ -1,0 +1,187 @@
+"""A Hugging Face dataset folder that points back to its source (spec/receipts.md, section 9)."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+from msgspec import Struct
+
+from bundlefmt import files
+from bundlefmt.bundle import credentials, ids
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Finding, Report, Status, counted, failed, not_checked, passed
+from bundlefmt.receipts import canonical, cards, logged
+from bundlefmt.receipts.chain import Chain
+from bundlefmt.receipts.documents import VERSION, Place, open_tree, pretty
+from bundlefmt.receipts.fields import Count, Digest, Text
+from bundlefmt.receipts.maps import MAP, MODE, Map
+from bundlefmt.receipts.repository import MAP_PATH, Repository
+from bundlefmt.receipts.results import SealedHead
+from bundlefmt.receipts.runs import Run
+
+KIND = "bundlefmt/mirror"
+MANIFEST = "MANIFEST.json"
+CARD = "README.md"
+STAGED = "staged-no-live-score"
+
+_HUBS_OWN = ("/.gitattributes",)
+
+
+class _File(Struct):
+    path: Text
+    size: Count
+    sha256: Digest
+
+
+class _Run(Struct):
+    receipts: Text
+    head: SealedHead
+
+
+class Source(Struct):
+    publish_mode: Text
+    source_commit: str | None = None
+    ci_run_url: str | None = None
+
+
+class _Manifest(Struct):
+    publication: Source
+    runs: list[_Run]
+    files: list[_File]
+
+
+@dataclass(frozen=True)
+class MirrorReport(Report):
+    """A report on a mirror. `id` is that of its folder, and `files` gives each file's size."""
+
+    files: Mapping[str, int] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"files": dict(self.files)}
+
+
+def build_mirror(
+    root: StrPath = ".",
+    output: StrPath | None = None,
+    *,
+    commit: str | None = None,
+    ci_run: str | None = None,
+    registry: StrPath | None = None,
+    trust: StrPath | None = None,
+) -> MirrorReport:
+    """Write a repository's mirror into a new or empty folder; without `output`, only list it.
+
+    The same runs, `commit` and `ci_run` give the same bytes. Raises `CheckError` unless every run
+    verifies and supports its claim, which for a headline takes the `registry`.
+    """
+    repository = Repository(root)
+    with logged.connect(registry, trust) as log:
+        runs = repository.runs(log)
+    if faults := [f for f in repository.findings if f.required and f.status is not Status.PASSED]:
+        raise CheckError(*faults)
+    content = files_of(repository.map, runs, commit, ci_run)
+    if output is not None:
+        os.makedirs(os.path.dirname(os.path.abspath(output)), exist_ok=True)
+        with files.new_folder(output) as folder:
+            for path, data in content.items():
+                os.makedirs(os.path.dirname(os.path.join(folder, path)), exist_ok=True)
+                files.write_file(os.path.join(folder, path), data)
+    sizes = {path: len(content[path]) for path in sorted(content)}
+    return MirrorReport((built(repository.map, content),), ids.of_files(content), files=sizes)
+
+
+def built(map: Map, content: Mapping[str, bytes]) -> Finding:
+    runs = counted(sum(path.startswith("results/") for path in content), "run")
+    message = f"the mirror holds the map and {runs}, as {ids.of_files(content)}"
+    return passed("mirror.built", map.document.at("publication"), message)
+
+
+def files_of(
+    map: Map, runs: Mapping[str, Run], commit: str | None, ci_run: str | None
+) -> dict[str, bytes]:
+    """Return the mirror of runs that verify and are sealed. Raises `CheckError`."""
+    content, listed = {MAP: pretty(map.document.value)}, []
+    forms: dict[str, list[bytes]] = {}
+    for folder, run in runs.items():
+        assert run.result is not None
+        name = run.figures["runId"]
+        if name.lower() in (other.lower() for other in forms):
+            raise CheckError(failed("receipt.run", folder, f"is a second run named {name}"))
+        paths = {"results": f"results/{name}.jsonl", "receipts": f"receipts/{name}.jsonl"}
+        rows = (canonical.encode({"runId": name} | row) for row in run.figures["problems"])
+        content[paths["results"]] = b"".join(row + b"\n" for row in rows)
+        content[paths["receipts"]] = b"".join(form + b"\n" for form in run.forms)
+        about = {"claim": run.result.claim, "canonical_path": folder, "bundleId": run.id}
+        listed.append({k: v for k, v in run.figures.items() if k != "problems"} | about | paths)
+        forms[name] = run.forms
+    content[CARD] = cards.card(map.publication, listed, forms)
+    publication = {
+        "repo_id": map.publication.hugging_face_results_repo,
+        "repo_type": "dataset",
+        "publish_mode": MODE,
+        "canonical_source": map.publication.canonical_source,
+        "source_commit": commit,
+        "ci_run_url": ci_run,
+    }
+    content[MANIFEST] = pretty(
+        {
+            "kind": KIND,
+            "version": VERSION,
+            "publication": publication,
+            "claim_status": "scored" if any(run["claim"] != "none" for run in listed) else STAGED,
+            "benchmark_map": {"path": MAP_PATH, "sha256": map.document.digest},
+            "runs": listed,
+            "files": [
+                {"path": path, "size": len(data), "sha256": sha256(data).hexdigest()}
+                for path, data in sorted(content.items())
+            ],
+        }
+    )
+    if leaks := [f for path, data in content.items() for f in credentials.scan_bytes(path, data)]:
+        raise CheckError(*leaks)
+    return content
+
+
+def verify_mirror(folder: StrPath, *, id: str | None = None) -> MirrorReport:
+    """Check a downloaded mirror against its manifest, and against the canonical `id`.
+
+    Without an `id` the result is "not checked": a mirror cannot vouch for itself.
+    """
+    wanted, name = id and ids.parse(id), os.fspath(folder)
+    try:
+        with open_tree(name, exclude=_HUBS_OWN) as tree:
+            findings = list(_faults(Place(tree, os.path.join(name, ""))))
+            sizes = {entry.path: entry.size for entry in tree}
+    except CheckError as error:
+        return MirrorReport(error.findings)
+    if wanted == tree.id:
+        findings.append(passed("mirror.id", name, "has the canonical ID"))
+    elif wanted:
+        findings.append(failed("mirror.id", name, f"is {tree.id}, not {wanted}"))
+    else:
+        hint = "give --id the ID that `bundlefmt mirror build` prints at the canonical source"
+        findings.append(not_checked("mirror.id", name, "was not compared with its source", hint))
+    return MirrorReport(tuple(findings), tree.id, files=sizes)
+
+
+def _faults(place: Place) -> Iterator[Finding]:
+    document = place.document(MANIFEST, "mirror.manifest")
+    document.expect(KIND)
+    manifest = document.as_a(_Manifest)
+    if manifest.publication.publish_mode != MODE:
+        yield failed("mirror.mode", document.at("publication.publish_mode"), f"must be {MODE}")
+    listed = {file.path: (file.size, file.sha256) for file in manifest.files}
+    found = {entry.path: (entry.size, entry.digest.hex()) for entry in place.tree}
+    due = {CARD, MAP, *listed, *found, *(run.receipts for run in manifest.runs)} - {MANIFEST}
+    for path in sorted(due):
+        if path not in found or found[path] != listed.get(path):
+            why = "is not as the manifest lists it" if path in found else "is missing"
+            yield failed("mirror.file", place.name(path), why)
+    for run in manifest.runs:
+        if run.receipts in found:
+            lines = partial(place.lines, run.receipts)
+            yield from Chain(place.name(run.receipts), lines, [(run.head.value, MANIFEST)]).check()

@@ -1,0 +1,73 @@
+"""What `replay` says of a run (spec/receipts.md, section 6.3)."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from bundlefmt.bundle.tree import Tree
+from bundlefmt.findings import Finding, Status
+from bundlefmt.receipts import results
+from bundlefmt.receipts.chain import RECEIPTS
+from bundlefmt.receipts.documents import Place
+from bundlefmt.receipts.results import RESULT
+from bundlefmt.receipts.runs import Run
+from bundlefmt.replaying import datasets, verdict
+from bundlefmt.replaying.model import Claim, Coverage, Reason
+
+# Other tools use these names too, so each file must also begin as ours does.
+_MARKS = {RECEIPTS: b"prev_receipt_hash", RESULT: results.KIND.encode()}
+_HEAD = 1 << 16
+_RECORDED = Reason(
+    "claim.level", "its judges' verdicts are recorded evidence, and are not repeated"
+)
+
+
+def runs_in(tree: Tree) -> Iterator[Run]:
+    prefixes: dict[str, None] = {}
+    for entry in tree:
+        name = entry.path.rpartition("/")[2]
+        if name not in _MARKS:
+            continue
+        if entry.withheld:
+            ours = name == RECEIPTS
+        else:
+            with tree.open(entry.path) as stream:
+                ours = _MARKS[name] in stream.read(_HEAD).replace(b"\0", b"")  # Also in UTF-16.
+        if ours:
+            prefixes[entry.path.removesuffix(name)] = None
+    return (Run(Place(tree, prefix=prefix)) for prefix in prefixes)
+
+
+def without_registry(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """For a job that takes no registry, an order that was not checked is no reason to stop."""
+    for each in findings:
+        unknown = each.code == "headline.order" and each.status is Status.NOT_CHECKED
+        yield replace(each, required=False, hint="") if unknown else each
+
+
+def evidence_of(run: Run) -> Iterator[Claim | Finding]:
+    yield from without_registry(run.score().findings)
+    tally, figures = run.tally, run.figures
+    if tally is None or run.result is None:
+        return
+    corpus, dataset = tally.terms.corpus, None
+    if corpus:
+        problems = corpus.index.values()
+        lines = (datasets.line(p.id, p.sha256.prompt, p.sha256.solution) for p in problems)
+        dataset = datasets.digest(lines)
+    basis = verdict.Basis(
+        source=run.result.document.name,
+        task=figures["runId"],
+        model=figures["solver"],
+        dataset=dataset,
+        coverage=Coverage(
+            planned=tally.terms.entry.corpus.problem_count,
+            logged=len(tally.counted),
+            errored=sum(bool(each.receipt.error) for each in tally.counted.values()),
+        ),
+        gap=_RECORDED,
+        method=f"of {figures['possible_points']} possible; a problem with no receipt earns 0",
+    )
+    reported, why = verdict.stated(run.result.document.value.get("earned_points"))
+    yield verdict.settle(
+        basis, "earned_points", reported, why or verdict.Figure({"": tally.earned})
+    )

@@ -1,0 +1,34 @@
+"""`gate`: the CI step that blocks an unsupported claim."""
+
+from typing import Annotated
+
+from bundlefmt import Status, receipts
+from bundlefmt_cli import options, output
+from bundlefmt_cli.parser import Option
+from bundlefmt_cli.receipts import Log, LogTrust, Root
+
+
+def gate(
+    root: Root = ".",
+    base: Annotated[
+        str | None, Option(metavar="GIT_REF", help="Receipts must only have grown since this.")
+    ] = None,
+    registry: Log = None,
+    trust: LogTrust = None,
+    as_json: options.Json = False,
+) -> int:
+    """Check the map, digests, routes, wording, receipts and mirror of a repository.
+
+    Examples:
+      bundlefmt gate
+      bundlefmt gate --base origin/main --registry reg --trust trust.toml
+    """
+    report = receipts.gate(root, base=base, registry=registry, trust=trust)
+    status = output.report(report, as_json)
+    if not as_json:
+        closed = (
+            "blocked" if report.status is Status.FAILED else "blocked: not all could be checked"
+        )
+        opened = "passed: staged, no score is claimed" if report.staged else "passed"
+        output.line(f"gate {opened if report else closed}")
+    return status
