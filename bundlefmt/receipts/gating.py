@@ -3,7 +3,7 @@
 import io
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,12 +19,13 @@ from bundlefmt.receipts import logged, mirrors, pins
 from bundlefmt.receipts.chain import RECEIPTS, Chain
 from bundlefmt.receipts.claims import HEADLINE, NONE
 from bundlefmt.receipts.documents import Document
+from bundlefmt.receipts.fields import tidy
 from bundlefmt.receipts.history import Revision
 from bundlefmt.receipts.maps import MODE, Map
 from bundlefmt.receipts.repository import MAP_PATH, Repository, ledger_folders
 from bundlefmt.receipts.routing import RouteReport
 from bundlefmt.receipts.runs import Run
-from bundlefmt.receipts.wording import BUILT_IN, Phrases
+from bundlefmt.receipts.wording import BUILT_IN, Phrases, raw_points
 from bundlefmt.text import jsons
 from bundlefmt.text.decode import encoding_of
 
@@ -203,12 +204,18 @@ class _Gate:
         documents = [self.map.document, *(self.plan[:1] if self.plan else ())]
         found = [(d.name, *hit) for d in documents for hit in phrases.in_json(_text(d.data))]
         paths = [p for p in self.repository.files() if _PROSE.search(p) and self.repository.has(p)]
+        scores, wrong = _claimed_points(sound), []
         for path in paths:
-            found += [(path, *hit) for hit in phrases.in_prose(_text(self.repository.read(path)))]
+            text = _text(self.repository.read(path))
+            found += [(path, *hit) for hit in phrases.in_prose(text)]
+            wrong += [(path, *hit) for hit in raw_points(text) if hit[1:] not in scores]
+        for path, line, earned_points, possible in wrong:
+            message = f"says {tidy(earned_points)}/{tidy(possible)} raw points, which no run claims"
+            yield failed("wording.points", f"{path}:{line}", message)
         for path, line, phrase in sorted(found):
             message = f"says {phrase!r}, which the evidence does not support"
             yield failed("wording.unsupported", f"{path}:{line}", message, hint)
-        if not found:
+        if not found and not wrong:
             message = f"no unsupported claim in {counted(len(paths) + len(documents), 'file')}"
             yield passed("wording.supported", self.map.at(entries[0], "honesty"), message)
 
@@ -242,6 +249,15 @@ class _Gate:
             if due is None or (pinned and sha256(due).hexdigest() != file.sha256):
                 message = f"lists {file.path}, which the mirror would not hold as listed"
                 yield failed("mirror.stale", at.at(f"files[{number}]"), message)
+
+
+def _claimed_points(runs: Iterable[Run]) -> set[tuple[float, float]]:
+    """Return the points that may be quoted: of a whole run, of a year and of a problem."""
+    points = set()
+    for figures in (run.figures for run in runs if run.result and run.result.claim != NONE):
+        points |= {(r["earned_points"], r["possible_points"]) for r in (figures, *figures["years"])}
+        points |= {(row["earned"], row["possible"]) for row in figures["problems"]}
+    return points
 
 
 def _lines(data: bytes) -> Iterator[tuple[int, bytes]]:

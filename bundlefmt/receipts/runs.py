@@ -77,6 +77,7 @@ class Run:
             self._stop_unless_sound()
             attempts = self._attempts(terms, receipts)
             self._stop_unless_sound()
+            self.findings += log.findings if log else ()  # They say how far the log is trusted.
             tally = Tally(terms, attempts)
             self.lacks = {RAW: list(claims.lacks_for_raw(tally))}
             self.lacks[HEADLINE] = list(claims.lacks_for_headline(tally, log, self.id))

@@ -30,6 +30,8 @@ _QUOTES = "\"'`\u2018\u2019\u201c\u201d"
 _ITEM = re.compile(r"\s*(?:[-*+]\s|\||[0-9]+[.)]\s|<li>)")
 _SENTENCE_END = re.compile(rf"[.!?][{_QUOTES})]*\s|\n\s*\n|\n(?=\s*[-*+|#]\s)")
 _FORBIDDING_KEY = re.compile("disallow|forbid|prohibit|banned|non_?claims", re.IGNORECASE)
+_NUMBER = r"([0-9]{1,15}(?:,[0-9]{3}){0,4}(?:\.[0-9]+)?)"
+_POINTS = re.compile(rf"(?<![0-9.,]){_NUMBER} ?(?:/|of|out of) ?{_NUMBER}{_GAP}raw{_GAP}points")
 _NEAR = 600  # Characters. A sentence is never taken to be longer.
 
 
@@ -57,6 +59,14 @@ class Phrases:
         for field, line, token in documents.values(text):
             if token[0] == '"' and not _FORBIDDING_KEY.search(field):
                 yield from ((line, phrase) for _, phrase in self.in_prose(json.loads(token)))
+
+
+def raw_points(text: str) -> Iterator[tuple[int, float, float]]:
+    """Yield the line, earned and possible points of each "50/60 raw points" in a text."""
+    text = _plain(text)
+    for match in _POINTS.finditer(text) if "raw" in text else ():
+        earned, possible = (float(number.replace(",", "")) for number in match.groups())
+        yield text.count("\n", 0, match.start()) + 1, earned, possible
 
 
 def _plain(text: str) -> str:

@@ -23,6 +23,7 @@ def test_the_real_map_is_staged():
     assert outcome.exit == 0 and outcome.out.endswith("staged, no score is claimed\n")
     assert {"map.staged", "corpus.digest"} <= codes(report, Status.PASSED)
     routes = receipts.routes(root).routes
+    assert "route.advisory" in codes(report, Status.NOT_CHECKED)
     assert len(routes) == 5 and all("the runtime file" in route.lacks[0] for route in routes)
 
 
@@ -214,6 +215,16 @@ def test_rule_12_wording_in_a_page(team, encoding):
     text = "# Café\r\n\r\nWe solved the benchmark.\r\n".encode(encoding)
     write_tree(".", {"README.md": text, "node_modules/x/README.md": text})
     assert faults() == [("wording.unsupported", "README.md:3")]
+
+
+def test_rule_8_points_in_a_page_are_a_run_s(team):
+    Path("README.md").write_text("**30/35** raw points; in 2025, 10 of 15\nraw points.\n")
+    team.run(claim="none")
+    assert codes(receipts.gate()) == {"wording.points"}
+    receipts.seal(team.RUN, claim="raw")
+    assert faults() == []
+    Path("README.md").write_text("# Sums\n30 out of 30 raw points")
+    assert faults() == [("wording.points", "README.md:2")]
 
 
 CLAIMS = [

@@ -200,6 +200,8 @@ def test_rule_12_a_headline_allows_the_wording(team):
     assert "headline.order" in codes(receipts.gate(**team.publish(team.CORPUS)))
     log = team.publish(team.RUN)
     assert receipts.gate(**log) and receipts.score(team.RUN, **log).strongest == "headline"
+    unpinned = receipts.score(team.RUN, registry=log["registry"])
+    assert codes(unpinned, Status.NOT_CHECKED)  # Without a policy, the report says so.
     assert receipts.build_mirror(**log) and cli("mirror", "build", "--dry-run").exit == 3
 
 
