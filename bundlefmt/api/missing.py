@@ -3,27 +3,32 @@
 It runs on every pack, so it goes by names first, and loads a parser only when one matches.
 """
 
-import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
+from typing import IO
 
 from bundlefmt.findings import Note, counted
 
 # Both harnesses put the time of the run into a file's name.
 _LIKELY = re.compile(r"(?:^|/)results[^/]*\.json$|\d{4}-\d\d-\d\dT\d\d[^/]*\.json$")
+_MOST_BYTES = 16 << 20
 _MOST_READ = 200  # Files. The warning is a courtesy, and must not slow the packing of an archive.
 
 
-def missing_samples(paths: Sequence[str], read: Callable[[str], bytes]) -> list[Note]:
-    """Return a note for each harness log among `paths` that `replay` would have no samples for."""
-    hinted = [path for path in paths if "T" in path or "results" in path or path[-1] == "l"]
+def missing_samples(files: Mapping[str, str]) -> list[Note]:
+    """Return a note for each harness log that `replay` would have no samples for.
+
+    `files` says where each path of the tree is on disk.
+    """
+    hinted = [path for path in files if "T" in path or "results" in path or path[-1] == "l"]
     likely = [path for path in hinted if path.endswith(".eval") or _LIKELY.search(path)]
-    present = frozenset(paths) if likely else frozenset()
+    present = frozenset(files) if likely else frozenset()
     notes = []
     for path in likely[:_MOST_READ]:
         try:
-            lack = _zip_lack(read(path)) if path[-1] == "l" else _lack(path, read(path), present)
-        except ValueError:  # Packing takes any bytes; it is for `replay` to judge them.
+            with open(files[path], "rb") as file:
+                lack = _zip_lack(file) if path[-1] == "l" else _lack(path, file, present)
+        except (ValueError, OSError):  # It is for packing, or for `replay`, to refuse these.
             continue
         if lack:
             notes.append(Note("pack.no-samples", path, lack))
@@ -35,15 +40,16 @@ _NO_INSPECT_SAMPLES = (
 )
 
 
-def _zip_lack(data: bytes) -> str:
+def _zip_lack(file: IO[bytes]) -> str:
     from bundlefmt.bundle.zips import Zip
 
-    names = [member.filename for member in Zip(io.BytesIO(data)).members]
+    names = [member.filename for member in Zip(file).members]
     bare = "header.json" in names and not any(name.startswith("samples/") for name in names)
     return _NO_INSPECT_SAMPLES if bare else ""
 
 
-def _lack(path: str, data: bytes, present: frozenset[str]) -> str:
+def _lack(path: str, file: IO[bytes], present: frozenset[str]) -> str:
+    data = file.read(_MOST_BYTES)  # A log that is cut off here does not parse, and gets no note.
     if re.search(rb'"samples":\s*\[\s*\{\s*"id"', data):  # Spares parsing a large Inspect log.
         return ""
     from bundlefmt.replaying.lmeval import files

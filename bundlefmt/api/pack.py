@@ -16,7 +16,7 @@ from bundlefmt.bundle.source import open_regular
 from bundlefmt.bundle.walk import Found, Selection
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.files import StrPath, check_free
-from bundlefmt.findings import Note, Progress
+from bundlefmt.findings import Progress
 
 
 def pack(
@@ -56,7 +56,7 @@ def pack(
             found = stack.enter_context(_archive(source, selection, limits))
         else:
             found = opening.find_files(source, selection, settings.hash, limits)
-        advice = log_notes(found)
+        advice = missing_samples(found.files)
         packed = packing.pack(found, output, settings, scan)
     return replace(packed, notes=(*packed.notes, *scan.notes, *advice))
 
@@ -79,13 +79,3 @@ def _archive(source: str, selection: Selection, limits: Limits) -> Iterator[Foun
             )
             raise CheckError(*named) from None
         yield found
-
-
-def log_notes(found: Found) -> list[Note]:
-    """Warn of harness logs that could not be replayed."""
-
-    def read(path: str) -> bytes:
-        with open(found.files[path], "rb") as file:
-            return file.read()
-
-    return missing_samples(list(found.files), read)

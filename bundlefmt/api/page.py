@@ -16,8 +16,10 @@ from bundlefmt.bundle.verify import check_contents, check_withheld
 from bundlefmt.errors import CheckError
 from bundlefmt.files import StrPath, check_free, write_file
 from bundlefmt.findings import Finding, Progress, Status, not_checked
+from bundlefmt.lanes.tables import table_in
+from bundlefmt.receipts import scores
 from bundlefmt.replaying.model import ReplayReport
-from bundlefmt.report import page, studies
+from bundlefmt.report import lanes, page, receipts, studies
 from bundlefmt.report.markup import Html
 from bundlefmt.study import scoring
 from bundlefmt.study.claims import studies_in
@@ -84,6 +86,9 @@ def _unasked(finding: Finding) -> Finding:
 def _exhibits(tree: Tree) -> Iterator[Html | None]:
     for folder, study in studies_in(tree):
         yield studies.exhibit(folder, study)
+    for score in scores(tree).values():
+        yield receipts.exhibit(score.figures)
+    yield lanes.exhibit(table_in(tree))
 
 
 def _name(source: str) -> str:

@@ -15,6 +15,8 @@ from bundlefmt.bundle.tree import Tree
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.files import StrPath, os_error
 from bundlefmt.findings import Finding, Progress
+from bundlefmt.lanes import reader as lanes
+from bundlefmt.receipts import reader as receipts
 from bundlefmt.replaying import datasets, engine
 from bundlefmt.replaying.claims import reader as claims_json
 from bundlefmt.replaying.http import exchanges
@@ -28,7 +30,14 @@ from bundlefmt.study import scoring
 if TYPE_CHECKING:
     from bundlefmt.signing.policy import Policy
 
-READERS: tuple[Reader, ...] = (lmeval.read, inspect.read, claims_json.read, exchanges.read)
+READERS: tuple[Reader, ...] = (
+    lmeval.read,
+    inspect.read,
+    claims_json.read,
+    exchanges.read,
+    receipts.read,
+    lanes.read,
+)
 _LOGS = (".eval", ".json", ".jsonl")
 
 

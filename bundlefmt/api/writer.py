@@ -11,7 +11,7 @@ from itertools import count
 from typing import IO, Self
 
 from bundlefmt.api import opening
-from bundlefmt.api.pack import log_notes
+from bundlefmt.api.missing import missing_samples
 from bundlefmt.bundle import frames, paths, walk
 from bundlefmt.bundle import pack as packing
 from bundlefmt.bundle.credentials import Scan
@@ -95,7 +95,7 @@ class Writer:
                 if not self._files:
                     raise CheckError(failed("source.empty", self._output, "no file was added"))
                 found = walk.Found(dict(sorted(self._files.items())), self._notes)
-                advice = (*self._scan.notes, *log_notes(found))
+                advice = (*self._scan.notes, *missing_samples(found.files))
                 packed = packing.pack(found, self._output, self._settings)
                 self._packed = replace(packed, notes=packed.notes + advice)
                 self._remove_spool()

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, date, datetime
+from difflib import get_close_matches
 from functools import cache
 from typing import Annotated, Any
 
@@ -144,14 +145,19 @@ def genesisbench() -> Profile:
 def read(path: StrPath) -> Profile:
     """Read a TOML profile, filling in what it leaves out. Raises `UsageError`."""
     table = with_utc(shapes.read_toml(path))
-    table["cases"] = cases = _cases(table.pop("case", None) or table.get("cases", []), path)
+    given = table.pop("case", None) or table.get("cases", [])
+    source = f"{path}, with {given}" if isinstance(given, str) else path
+    table["cases"] = cases = _cases(given, path)
     if isinstance(tiers := table.setdefault("tiers", ["small"]), list) and tiers:
         for case in cases if isinstance(cases, list) else ():
             if isinstance(case, dict) and "id" in case:
                 case |= {"task_class": "all", "lineage": case["id"], "tier": tiers[0]} | case
     if isinstance(classes := table.get("system_classes"), list) and classes:
         table.setdefault("gate_class", classes[0])
-    profile = shapes.settings(table, Profile, path)
+    profile = shapes.settings(table, Profile, source)
+    near = get_close_matches(profile.scorer.lower(), scoring.BUILT_IN, n=1, cutoff=0.85)
+    if near and near != [profile.scorer]:  # It would pass for a scorer of the user's own.
+        raise UsageError(f"{path}: the scorer {profile.scorer!r} is not built in; {near[0]} is")
     codes = {*OWN_CODES, *(profile.failure_codes or genesisbench().failure_codes)}
     return msgspec.structs.replace(profile, failure_codes=sorted(codes))
 

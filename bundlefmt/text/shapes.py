@@ -55,7 +55,9 @@ def _misfits(value: Any, kind: Any, path: str) -> Iterator[tuple[str, str]]:
         yield from _field_misfits(value, kind, path)
     elif get_origin(kind) is list and isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _misfits(item, get_args(kind)[0], f"{path}[{index}]")
+            id = item.get("id") if isinstance(item, dict) else None
+            label = f"{index}, {id[:40]!r}" if id and isinstance(id, str) else index
+            yield from _misfits(item, get_args(kind)[0], f"{path}[{label}]")
     else:
         try:
             msgspec.convert(value, kind)

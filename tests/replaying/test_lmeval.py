@@ -14,7 +14,7 @@ from bundlefmt.api.missing import missing_samples
 from bundlefmt.replaying import watch
 from bundlefmt.replaying.lmeval.rows import text_hash
 from replaying.logs import EXAMPLE, claim, copy, edited_json, edited_rows, one
-from support import cli, codes, read_tree
+from support import cli, codes
 
 SUMS = "sums/exact_match,number"
 
@@ -194,7 +194,7 @@ def test_each_results_file_is_paired_with_its_own_samples(run):
 
 
 def test_results_without_samples_are_not_checked_and_pack_warns(run, tmp_path):
-    assert missing_samples(list(read_tree(run)), read_tree(run).get) == []
+    assert missing_samples(bundlefmt.open(run).locations) == []
     one(run, "samples_sums_*").unlink()
     assert "--log_samples" in cli("pack", run, "-o", tmp_path / "run.bundle").err
     done = cli("replay", run)
@@ -203,8 +203,10 @@ def test_results_without_samples_are_not_checked_and_pack_warns(run, tmp_path):
     assert "dataset.unknown" in open_codes(bundlefmt.replay(run, dataset="ds1-" + "0" * 64))
 
 
-def test_the_warning_of_pack_reads_only_likely_files():
-    assert missing_samples(["a.json", "b/c.jsonl", "d.txt"], pytest.fail) == []
+def test_the_warning_of_pack_reads_only_likely_files(run):
+    results = one(run, "results_*")
+    assert missing_samples({"results.json": results})
+    assert missing_samples(dict.fromkeys(["a.json", "b/c.jsonl", "d.txt"], results)) == []
 
 
 @pytest.mark.parametrize(

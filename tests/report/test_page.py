@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -118,3 +120,27 @@ def test_a_phone_the_dark_and_print(browser, path):
     assert page.evaluate(paper) == "rgb(15, 18, 22)"
     page.emulate_media(media="print")
     assert page.evaluate(paper) == "rgb(255, 255, 255)"
+
+
+def test_receipts(browser, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(EXAMPLES / "receipts", "project"))
+    corpus = ["benchmarks/arithmetic/problems.jsonl", "-o", "benchmarks/arithmetic/v1.bundle"]
+    cli("corpus", "seal", *corpus, "--name=arithmetic", "--version=1", "--license=CC0-1.0")
+    harness = Path("harness.py")  # One judge will see that a tool was used.
+    harness.write_text(
+        harness.read_text().replace("prompt, [], CORPUS", "prompt, ['abacus'], CORPUS")
+    )
+    subprocess.run([sys.executable, "harness.py", "0" * 40], check=True, capture_output=True)
+    assert cli("receipts", "seal", "benchmarks/results/run-1", "-o", "../r.bundle").exit == 0
+    page = browser(report("../r.bundle", "--require", "recomputed", exit=0))
+    shown = page.locator("section", has_text="Where judges disagree").inner_text()
+    assert "50 / 60 raw points" in shown and "30 / 30" in shown
+    assert "provenance_judge used abacus" in shown.partition("Where judges disagree")[2]
+
+
+def test_lanes(browser):
+    system = f"{EXAMPLES / 'lanes' / 'reference.py'}:Forgetful"
+    cli("lanes", "run", "all", "--system", system, "-o", "lanes.bundle")
+    lanes = browser(report("lanes.bundle", exit=0)).locator("section", has_text="Passes at")
+    assert lanes.locator("table").first.locator("tbody tr").count() == 16
+    assert all(word in lanes.inner_text() for word in ("floor", "met", "missed", "live only"))

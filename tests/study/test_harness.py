@@ -228,3 +228,8 @@ def test_a_scorer_that_gives_no_verdict(tmp_path, code):
         study.publish(tmp_path, finish=True, scorer=[sys.executable, "-c", code])
     assert refusal.value.status == "not checked"
     assert cli("study", "publish", tmp_path, "--scorer", "no-such-program").exit == 2
+
+
+def test_a_mistyped_scorer_is_not_taken_for_one_of_your_own(tmp_path):
+    with pytest.raises(UsageError, match="equals is"):
+        studies.declare(tmp_path, profile=studies.SUMS.replace("equals", "Equals"))

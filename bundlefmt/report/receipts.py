@@ -1,0 +1,74 @@
+"""A run of receipts on the page: its raw points, and where its judges disagree."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from bundlefmt.report.markup import Html, join, more, section, table, tag
+
+Json = dict[str, Any]
+
+_MOST_ROWS = 200
+
+
+def exhibit(figures: Json | None) -> Html | None:
+    """`figures` are those of spec/receipts.md, section 6.1, as they were derived again."""
+    if not figures:
+        return None
+    total = f"{figures['earned_points']} / {figures['possible_points']}"
+    dimensions = [
+        [name, counts["passed"], counts["failed"], counts["unjudged"]]
+        for name, counts in figures["dimensions"].items()
+    ]
+    return section(
+        f"Receipts of {figures['runId']}",
+        tag("p", tag("strong", total), f" raw points for {figures['solver']}"),
+        _rows("By year", ["Year", "Points"], figures["years"], _year),
+        tag("h3", "Each dimension apart"),
+        table(["Dimension", "Passed", "Failed", "Unjudged"], dimensions, numbers="123"),
+        _rows(
+            "Where judges disagree",
+            ["Problem", "Attempt", "Raw score", "Backed by", "Dissent"],
+            figures["disagreements"],
+            _disagreement,
+        ),
+        _rows(
+            "By problem", ["Problem", "Year", "Points", "Attempts"], figures["problems"], _problem
+        ),
+    )
+
+
+def _rows(
+    title: str, headings: list[str], items: Sequence[Json], row: Callable[[Json], list[object]]
+) -> Html:
+    return join(
+        tag("h3", title),
+        table(headings, map(row, items[:_MOST_ROWS])) if items else tag("p.aside", "None."),
+        more(len(items) - _MOST_ROWS, "are", "bundlefmt receipts score has them all"),
+    )
+
+
+def _year(item: Json) -> list[object]:
+    return [item["year"] or "no year", f"{item['earned_points']} / {item['possible_points']}"]
+
+
+def _problem(item: Json) -> list[object]:
+    return [
+        item["problem"],
+        item["year"],
+        f"{item['earned']} / {item['possible']}",
+        item["attempts"],
+    ]
+
+
+def _disagreement(item: Json) -> list[object]:
+    dissent = (
+        tag(
+            "div",
+            one["judge"],
+            f": {one['points']}" * (one["points"] is not None),
+            " ",
+            tag("span.aside", one["reason"]),
+        )
+        for one in item["dissent"]
+    )
+    return [item["problem"], item["attempt"], item["rawScore"], ", ".join(item["backers"]), dissent]
