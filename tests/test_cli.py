@@ -10,6 +10,7 @@ import time
 import pytest
 
 import bundlefmt
+import surface
 from bundlefmt import Report, Status
 from bundlefmt.findings import failed, not_checked, passed
 from bundlefmt_cli.main import COMMANDS
@@ -31,6 +32,12 @@ def test_every_command_has_help_with_examples(name):
     assert result.exit == 0
     assert f"  bundlefmt {name} " in result.out.partition("Examples:")[2]
     assert f"  {name} " in cli("--help").out
+
+
+@pytest.mark.parametrize("words", [words for words, _ in surface.commands() if " " in words])
+def test_and_so_has_every_subcommand(words):
+    shown = cli(*words.split(), "--help").out
+    assert "--json" in shown and f"bundlefmt {words}" in shown.partition("Examples:")[2]
 
 
 def test_version():
@@ -79,6 +86,10 @@ def test_wrong_usage_and_missing_paths(arguments):
 def test_json_is_one_object_with_the_id(run, arguments):
     result = cli(*arguments, "--json")
     assert (result.exit, result.json["ok"], result.json["id"]) == (0, True, run.id)
+
+
+def test_json_always_has_ok():
+    assert cli("keygen", "-o", "key", "--json").json["ok"] is True
 
 
 def test_cat_is_exact():

@@ -10,6 +10,7 @@ import pytest
 
 import bundlefmt
 import needs
+import surface
 from support import cli
 
 SOURCES = sorted((needs.ROOT / "bundlefmt").rglob("*.py"))
@@ -18,7 +19,6 @@ PAGES = sorted(
     for glob in ("*.md", "docs/**/*.md", "spec/*.md", "vectors/*.md")
     for page in needs.ROOT.glob(glob)
 )
-CODE = r"[a-z]+\.[a-z0-9-]+"
 MAKERS = {
     "passed",
     "failed",
@@ -32,12 +32,6 @@ MAKERS = {
 }
 
 
-def codes_in_spec():
-    rows = rf"^\| ((?:`{CODE}`(?:, )?)+) \| (?:passed|failed|not checked|note)"
-    spec = "\n".join(page.read_text("utf-8") for page in (needs.ROOT / "spec").glob("*.md"))
-    return set(re.findall(CODE, " ".join(re.findall(rows, spec, re.MULTILINE))))
-
-
 def test_the_spec_lists_every_code_and_no_other():
     nodes = [node for file in SOURCES for node in ast.walk(ast.parse(file.read_text("utf-8")))]
     texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
@@ -47,8 +41,8 @@ def test_the_spec_lists_every_code_and_no_other():
         if isinstance(call, ast.Call) and call.args and isinstance(call.args[0], ast.Constant)
         if ast.unparse(call.func).rpartition(".")[2] in MAKERS
     }
-    assert {code for code in made if re.fullmatch(CODE, code)} - codes_in_spec() == set()
-    assert codes_in_spec() - texts == set()
+    assert {code for code in made if re.fullmatch(surface.CODE, code)} - surface.codes() == set()
+    assert surface.codes() - texts == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(needs.ROOT)))
@@ -74,3 +68,7 @@ def test_the_auditors_guide(tmp_path, monkeypatch):
     for line in re.findall("^bundlefmt (.*)", script, re.MULTILINE):
         assert cli(*shlex.split(line, comments=True)).exit == 0, line
     assert Path("again.bundle").read_bytes() == Path("whole.bundle").read_bytes()
+
+
+def test_the_public_surface_is_what_was_pinned():
+    assert surface.text() == (needs.ROOT / "tests" / "surface.txt").read_text("utf-8")

@@ -34,7 +34,7 @@ class Packed:
     notes: tuple[Note, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {"ok": True, **vars(self), "notes": [note.to_json() for note in self.notes]}
+        return {**vars(self), "notes": [note.to_json() for note in self.notes]}
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,7 @@ def _decrypted(loader: str, data: bytes, passphrase: Passphrase) -> SeedSigner:
     other_way = "load it into ssh-agent with `ssh-add`, or " if ssh else ""
     formats = backend.native("cryptography.hazmat.primitives.serialization")
     if formats is None or (ssh and backend.native("bcrypt") is None):
-        hint = f"{other_way}install the extra: pip install 'bundlefmt[fast]'"
+        hint = f"{other_way}install bundlefmt with its [fast] extra"
         raise UsageError("has a passphrase, and the base install cannot decrypt keys", hint)
     from cryptography.exceptions import InvalidTag, UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey

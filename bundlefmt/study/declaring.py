@@ -97,7 +97,7 @@ class Declared:
     index: int | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return {"ok": True, **vars(self)}
+        return dict(vars(self))
 
 
 def init(folder: StrPath, *, profile: str | None = None, gate: StrPath | None = None) -> list[str]:

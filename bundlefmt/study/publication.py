@@ -172,45 +172,51 @@ def _extend(
     authentic: bool,
 ) -> None:
     """Add what the rules ask for and GenesisBench's closed schema has no field for."""
-    lineages = sorted(case.lineage for case in plan.profile.primary)
-    # The seed is fixed with the plan, so that nobody can shop for one after seeing the rows.
-    draws = statistics.resamples(bytes.fromhex(plan.identity), len(lineages))
-    for summary in publication["systemSummaries"]:
+    lineages = len(plan.profile.primary)
+    for summary, pooled in zip(
+        publication["systemSummaries"], _pooled(plan, by_system), strict=True
+    ):
         system = summary["systemId"]
         first = Counter(row.outcome for row in headline[system] if row.attempt == 0)
         every = Counter(row.outcome for row in by_system[system])
         summary |= {
             "outcomes": {outcome: first[outcome] for outcome in OUTCOMES},
             "allOutcomes": {outcome: every[outcome] for outcome in OUTCOMES},
-            "pooled": _pooled(plan, by_system[system], lineages, draws),
+            "pooled": pooled,
             "contamination": plan.systems[system].contamination,
         }
         for name in ("passAtOne", "boundedPassAtK"):
-            interval = statistics.wilson(summary[f"{name}Solved"], len(lineages))
+            interval = statistics.wilson(summary[f"{name}Solved"], lineages)
             summary[f"{name}Wilson95BasisPoints"] = interval
     solved = {system: _solved(rows, 1) for system, rows in headline.items()}
     publication["economics"]["systems"] = [_economics(rows) for rows in by_system.values()]
     publication |= {
         "studyId": plan.declared.study_id,
         "phase": plan.declared.phase,
-        "comparisons": statistics.comparisons(solved, len(lineages), authentic),
+        "comparisons": statistics.comparisons(solved, lineages, authentic),
         "status": plan.profile.status,
         "limits": [*LIMITS, *plan.profile.limits],
     }
 
 
-def _pooled(plan: Plan, rows: Sequence[Row], lineages: list[str], draws: list[list[int]]) -> Json:
-    """Return pass@1 over all tiers, with an interval that resamples whole lineages."""
-    cells = Counter(plan.cases[row.case_id].lineage for row in rows if row.attempt == 0)
-    solved = Counter(plan.cases[case].lineage for case in _solved(rows, 1))
-    return {
-        "conditionCells": cells.total(),
-        "passAtOneSolved": solved.total(),
-        "passAtOneBasisPoints": half_up(solved.total(), cells.total()),
-        "passAtOneBootstrap95BasisPoints": statistics.bootstrap(
-            [solved[name] for name in lineages], [cells[name] for name in lineages], draws
-        ),
-    }
+def _pooled(plan: Plan, by_system: dict[str, list[Row]]) -> Iterator[Json]:
+    """Yield each system's pass@1 over all tiers, with an interval that resamples whole lineages."""
+    lineages = sorted(case.lineage for case in plan.profile.primary)
+    cases = len({case for case, _ in plan.profile.matrix(plan.declared.phase)})
+    counts = (
+        Counter(plan.cases[case].lineage for case in _solved(rows, 1))
+        for rows in by_system.values()
+    )
+    solved = [[count[name] for name in lineages] for count in counts]
+    # The seed is fixed with the plan, so that nobody can shop for one after seeing the rows.
+    intervals = statistics.bootstrap(solved, cases, bytes.fromhex(plan.identity)) if solved else []
+    for own, interval in zip(solved, intervals, strict=True):
+        yield {
+            "conditionCells": cases,
+            "passAtOneSolved": sum(own),
+            "passAtOneBasisPoints": half_up(sum(own), cases),
+            "passAtOneBootstrap95BasisPoints": interval,
+        }
 
 
 def _economics(rows: Sequence[Row]) -> Json:

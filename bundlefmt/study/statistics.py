@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from itertools import combinations
 from math import comb, isqrt
@@ -85,17 +85,19 @@ def comparisons(solved: Mapping[str, set[str]], total: int, ranked: bool) -> lis
     return rows
 
 
-def resamples(seed: bytes, lineages: int) -> list[list[int]]:
-    """Return the lineages that each resample draws. SHAKE256 is the same in every language."""
-    stream = hashlib.shake_256(seed).digest(4 * lineages * RESAMPLES)
-    return [[n % lineages for n in draw] for draw in struct.iter_unpack(f">{lineages}I", stream)]
+def resample(seed: bytes, number: int, lineages: int) -> list[int]:
+    """Return the lineages that one resample draws. SHAKE256 is the same in every language."""
+    stream = hashlib.shake_256(seed + number.to_bytes(4)).digest(4 * lineages)
+    return [word % lineages for word in struct.unpack(f">{lineages}I", stream)]
 
 
-def bootstrap(solved: Sequence[int], cells: Sequence[int], draws: Iterable[list[int]]) -> list[int]:
-    """Return the 95% percentile interval of a rate, given each lineage's solved and all cells."""
-    rates = sorted(
-        half_up(sum(map(solved.__getitem__, draw)), sum(map(cells.__getitem__, draw)))
-        for draw in draws
-    )
-    tail = len(rates) // 40
-    return [rates[tail], rates[-1 - tail]]
+def bootstrap(systems: Sequence[Sequence[int]], cases: int, seed: bytes) -> list[list[int]]:
+    """Return each system's 95% percentile interval, given how many it solved of each lineage.
+
+    Every lineage has the same number of cases, so each resample has `cases` of them in all.
+    """
+    draws = (resample(seed, number, len(systems[0])) for number in range(RESAMPLES))
+    sums = [[sum(map(solved.__getitem__, draw)) for solved in systems] for draw in draws]
+    tail = RESAMPLES // 40
+    ordered = map(sorted, zip(*sums, strict=True))
+    return [[half_up(own[tail], cases), half_up(own[-1 - tail], cases)] for own in ordered]

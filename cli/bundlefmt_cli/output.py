@@ -74,7 +74,12 @@ def remark(words: str) -> None:
 
 
 def json(value: dict[str, Any]) -> None:
-    """Print the one object of `--json`, in ASCII. It must hold no NaN or infinity."""
+    """Print the one object of `--json`. It is `ok` unless it says otherwise."""
+    document({"ok": True} | value)
+
+
+def document(value: dict[str, Any]) -> None:
+    """Print JSON, in ASCII. It must hold no NaN or infinity."""
     from json import dumps
 
     text(dumps(value, indent=2, allow_nan=False) + "\n")
@@ -189,7 +194,7 @@ def force_hint() -> Iterator[None]:
 
 def about(tree: "Tree") -> dict[str, Any]:
     """Return the fields that begin the object of a command that shows a tree."""
-    return {"ok": True, "id": tree.id, "notes": [note.to_json() for note in tree.notes]}
+    return {"id": tree.id, "notes": [note.to_json() for note in tree.notes]}
 
 
 @contextmanager

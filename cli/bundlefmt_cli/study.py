@@ -41,7 +41,7 @@ def init(
     """
     files = study.init(folder, profile=profile, gate=gate)
     if as_json:
-        output.json({"ok": True, "files": files})
+        output.json({"files": files})
     else:
         output.line(f"edit {' and '.join(files)}, then run: bundlefmt study declare {folder}")
     return 0
@@ -184,7 +184,10 @@ def analyze(
     if report:
         return output.report(study.verify_analysis(observations, report), as_json)
     derived = study.analyze(observations)
-    output.json({"ok": True, "report": derived} if as_json else derived)
+    if as_json:
+        output.json({"report": derived})
+    else:
+        output.document(derived)
     return 0
 
 

@@ -149,7 +149,7 @@ def test_the_agent_signs_on_the_base_install(bundle, agent, monkeypatch):
     run("ssh-keygen", "-p", "-a", "1", "-N", "open sesame", "-f", "key")
     message = refusal()
     assert "ssh-add" in message
-    assert "bundlefmt[fast]" in message
+    assert "[fast] extra" in message
     assert "is a public key" in refusal(key="key.pub")
     run("ssh-add", "plain")
     assert signs()

@@ -37,10 +37,10 @@ def test_a_synthetic_study_orders_nothing_and_ties_stay_ties():
 
 
 def test_the_bootstrap_resamples_whole_lineages():
-    # printf seed | openssl dgst -shake256 -xoflen 12
-    words = [0x4FD6800B, 0x5DDF6532, 0x3DE29F59]
-    assert statistics.resamples(b"seed", 3)[0] == [word % 3 for word in words]
+    # printf 'seed\0\0\0\1' | openssl dgst -shake256 -xoflen 12
+    words = [0x684BF1B7, 0xEE236B5B, 0x8D4A5E17]
+    assert statistics.resample(b"seed", 1, 3) == [word % 3 for word in words]
     # With 10 of 20 lineages solved in all three tiers, the count is binomial: its 2.5% and 97.5%
     # points are 6 and 14 of 20, or a step beyond. Sixty free cells would give about 37% to 63%.
-    low, high = statistics.bootstrap([3, 0] * 10, [3] * 20, statistics.resamples(b"seed", 20))
+    [[low, high]] = statistics.bootstrap([[3, 0] * 10], 60, b"seed")
     assert low in (2500, 3000) and high in (7000, 7500)

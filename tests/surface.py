@@ -1,0 +1,81 @@
+"""The public surface as text: `python tests/surface.py > tests/surface.txt` pins it anew.
+
+A line may be added. One that is changed or removed breaks a program that someone has written.
+"""
+
+import dataclasses
+import inspect
+import re
+from importlib import import_module
+from pathlib import Path
+
+from bundlefmt_cli import main, parser
+
+PACKAGES = ["", ".signing", ".registry", ".replaying", ".study", ".receipts", ".lanes"]
+CODE = r"[a-z]+\.[a-z0-9-]+"
+
+
+def parameters(function):
+    words = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind is parameter.KEYWORD_ONLY and "*" not in words:
+            words.append("*")
+        default = "" if parameter.default is parameter.empty else "="
+        words.append("**" * (parameter.kind is parameter.VAR_KEYWORD) + parameter.name + default)
+    return f"({', '.join(word for word in words if word != 'self')})"
+
+
+def members(kind):
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("bundlefmt")]
+    names = {name for base in ours for name in vars(base) if not name.startswith("_")}
+    if dataclasses.is_dataclass(kind):
+        names |= {field.name for field in dataclasses.fields(kind)}
+    for name in sorted(names):
+        value = getattr(kind, name, None)
+        yield name + (parameters(value) if inspect.isfunction(value) else "")
+
+
+def library():
+    for suffix in PACKAGES:
+        package = import_module(f"bundlefmt{suffix}")
+        for name in package.__all__:
+            value, title = getattr(package, name), f"{package.__name__}.{name}"
+            if inspect.isclass(value):
+                yield f"class {title}: {' '.join(members(value))}".rstrip()
+            else:
+                yield title + (parameters(value) if inspect.isfunction(value) else "")
+
+
+def commands():
+    """Yield each command's words and function."""
+    for group in main.COMMANDS.values():
+        for name, (home, _) in group.items():
+            module, attribute = home.split(":")
+            found = getattr(import_module(f"bundlefmt_cli.{module}"), attribute)
+            if isinstance(found, parser.Group):
+                yield from ((f"{name} {inner}", one) for inner, one in found.commands.items())
+            else:
+                yield name, found
+
+
+def command_line():
+    for words, function in commands():
+        built = parser._parser(function, f"bundlefmt {words}")
+        flags = sorted(flag for action in built._actions for flag in action.option_strings)
+        yield f"{built.usage}: {' '.join(flags)}"
+
+
+def codes():
+    """Return the finding codes that the spec lists."""
+    rows = rf"^\| ((?:`{CODE}`(?:, )?)+) \| (?:passed|failed|not checked|note)"
+    chapters = (Path(__file__).parents[1] / "spec").glob("*.md")
+    spec = "\n".join(chapter.read_text("utf-8") for chapter in chapters)
+    return set(re.findall(CODE, " ".join(re.findall(rows, spec, re.MULTILINE))))
+
+
+def text():
+    return "\n".join([*library(), *command_line(), *sorted(codes()), ""])
+
+
+if __name__ == "__main__":
+    print(text(), end="")
