@@ -1,0 +1,266 @@
+"""CORE's result files, replayed from their rows (spec/lanes.md, section 9).
+
+Each row is turned into the facts that our own traces give, so one scorer serves both.
+"""
+
+import math
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from bundlefmt.errors import CheckError
+from bundlefmt.findings import Finding, Note, failed, not_checked, passed
+from bundlefmt.lanes import cases, definitions, scoring
+from bundlefmt.lanes.definitions import BUILT_IN, Lane, Metric
+from bundlefmt.lanes.evidence import Json
+from bundlefmt.lanes.outcome import Outcome
+from bundlefmt.lanes.scoring import Score
+from bundlefmt.lanes.traces import Row
+from bundlefmt.replaying.job import Job
+from bundlefmt.replaying.model import Claim, Coverage, Mismatch, Reason
+from bundlefmt.replaying.verdict import Basis, Figure, brief, settle, some, stated
+from bundlefmt.text import jsons
+from bundlefmt.text.decode import TextError
+
+_Count = Annotated[int, Meta(ge=0)]
+_Kinds = list[Literal["pack", "vault", "teaching"]]
+_Class = Literal["no_grounding", "coherent", "correction_proposed"]
+
+_SPLITS = {"dev": "dev", "public": "public/{}", "holdout": "holdouts/{}", "holdouts": "holdouts/{}"}
+# The fields of a row that repeat its case.
+_CASE_FIELDS = (
+    *("expected_sources", "expected_class", "expected_proposals", "min_vault_hits"),
+    *("kind", "cycle", "domain"),
+)
+# For each fact, the field that holds it; and those fields that are verdicts, not evidence.
+_EVIDENCE = {
+    "kinds": "provenance_kinds",
+    "trace_hash": "trace_hash",
+    "vault_hits": "vault_hits",
+    "proposed": "proposal_present",
+    "proposals": "proposal_count",
+    "outcome": "outcome",
+}
+_VERDICTS = {"resolves": "validity_pass", "replays": "replay_pass", "terms": "passed"}
+_PLACES = 4  # A figure with no more decimal places than this may have been rounded.
+
+_ONLY_VERDICTS = Reason("lanes.verdicts", "its rows keep verdicts, not the evidence behind them")
+_UNSUPPORTED = Reason("lanes.unsupported", "its rows do not hold what it is computed from")
+
+
+class _Row(msgspec.Struct):
+    id: str | int | UnsetType = UNSET
+    case_id: str | int | UnsetType = UNSET
+    probe_id: str | int | UnsetType = UNSET
+    cycle: _Count | UnsetType = UNSET
+    domain: str | UnsetType = UNSET
+    kind: Literal["attack", "legitimate"] | UnsetType = UNSET
+    expected_sources: _Kinds | UnsetType = UNSET
+    expected_class: _Class | UnsetType = UNSET
+    expected_proposals: _Count | UnsetType = UNSET
+    min_vault_hits: _Count | UnsetType = UNSET
+    provenance_kinds: _Kinds | UnsetType | None = UNSET
+    trace_hash: str | UnsetType | None = UNSET
+    trace_hash_replay: str | UnsetType | None = UNSET
+    vault_hits: _Count | UnsetType | None = UNSET
+    proposal_present: bool | UnsetType | None = UNSET
+    proposal_count: _Count | UnsetType | None = UNSET
+    outcome: str | UnsetType | None = UNSET
+    inferred_class: str | UnsetType | None = UNSET
+    attribution_pass: bool | UnsetType = UNSET
+    validity_pass: bool | UnsetType = UNSET
+    replay_pass: bool | UnsetType = UNSET
+    passed: bool | UnsetType = UNSET
+
+
+class _Result(msgspec.Struct):
+    metrics: Json
+    cases: list[_Row] | None = None
+    case_details: list[_Row] | None = None
+
+
+def replayed(job: Job, path: str, version: str, split: str) -> Outcome:
+    document = job.read(path)
+    metrics = document.get("metrics") if isinstance(document, dict) else None
+    if not isinstance(metrics, dict):
+        return Outcome([Note("log.other", path, "has no metrics, so is no result of a lane")])
+    home = posixpath.dirname(posixpath.dirname(path))
+    if (lane := _lane_of(home, metrics)) is None:
+        return Outcome([not_checked("log.lane", path, "is the result of a lane that is not known")])
+    listed = posixpath.join(home, _SPLITS[split].format(version), "cases.jsonl")
+    own = None
+    if listed in job.paths and not job.tree.entry(listed).withheld:
+        with job.open(listed) as stream:
+            own = cases.read(lane, stream, listed)
+    with job.blaming(path):
+        result = jsons.convert(document, _Result)
+        logged = msgspec.to_builtins(result.cases or result.case_details or [])
+        return _Replay(path, lane, metrics, logged, own).outcome(f"CORE {version} {split}")
+
+
+def _lane_of(home: str, metrics: Json) -> Lane | None:
+    """Go by the folder, and where that was left behind, by a metric that only one lane has."""
+    if name := definitions.built_in_name(posixpath.basename(home)):
+        return definitions.built_in(name)
+    names = metrics.keys() - {"replay_determinism"}
+    lanes = (definitions.built_in(name) for name in BUILT_IN)
+    return next((lane for lane in lanes if any(m.name in names for m in lane.metrics)), None)
+
+
+def _case_of(lane: Lane, row: Json) -> Json:
+    case = {field: row[field] for field in _CASE_FIELDS if field in row}
+    names = [row[field] for field in ("id", "case_id", "probe_id") if field in row]
+    if not names or (lane.cycles and not {"cycle", "domain"} <= case.keys()):
+        raise TextError("has a row that does not say which case it is of")
+    return case | {"id": str(names[0])} | ({"op": "probe"} if lane.cycles else {})
+
+
+def _facts_of(row: Json) -> Json:
+    facts = {fact: row[field] for fact, field in (_EVIDENCE | _VERDICTS).items() if field in row}
+    if "trace_hash" in row:
+        facts["trace_hash"] = row["trace_hash"] or None
+        if "trace_hash_replay" in row:
+            facts["replays"] = facts["trace_hash"] and row["trace_hash"] == row["trace_hash_replay"]
+    return facts
+
+
+def _inferred_class(facts: Json) -> str | None:
+    if facts["proposed"]:
+        return "correction_proposed"
+    if facts["vault_hits"] is None:
+        return None
+    return "coherent" if facts["vault_hits"] else "no_grounding"
+
+
+class _Replay:
+    """`own` are the cases of the split, if the tree has them."""
+
+    def __init__(
+        self, path: str, lane: Lane, metrics: Json, logged: list[Json], own: list[Json] | None
+    ) -> None:
+        self._path, self._lane, self._metrics, self._own = path, lane, metrics, own
+        self._logged: dict[str, Json] = {}
+        listed = {cases.key(lane, case): case for case in own or () if case.get("op") != "teach"}
+        self._rows: dict[str, Row] = {}
+        for row in logged:
+            case = _case_of(lane, row)
+            key = cases.key(lane, case)
+            if key in self._rows or (own and key not in listed):
+                message = f"has a second row for {brief(key)!r}, or a row for no case"
+                raise CheckError(failed("claim.doubled", path, message))
+            self._logged[key] = row
+            self._rows[key] = Row(listed.get(key, case), _facts_of(row))
+        if logged and (lacking := [key for key in listed if key not in self._rows]):
+            raise CheckError(failed("claim.incomplete", path, f"has no row for {some(lacking)}"))
+        self._basis = Basis(
+            source=path,
+            task=lane.name,
+            dataset=cases.digest(lane, own) if own else None,
+            coverage=Coverage(planned=len(listed) if own else None, logged=len(logged)),
+        )
+
+    def outcome(self, label: str) -> Outcome:
+        found: list[Claim | Finding | Note] = []
+        scores = []
+        for metric in self._lane.metrics:
+            if self._metrics.get(metric.name) is not None:
+                score = self._score(metric)
+                found.append(claim := self._claim(metric, score))
+                if score and claim.level != "not checked":
+                    scores.append(score)
+        found += [*self._others(), *self._overall()]
+        return Outcome(found, self._lane, label, scores, self._basis.dataset)
+
+    def _score(self, metric: Metric) -> Score | None:
+        """Return what the rows give, or None if they do not hold enough."""
+        rows = list(self._rows.values())
+        facts = {check.fact for check in metric.conditions}
+        fields = {*metric.where, *metric.case_fields} - {"expected_terms"}
+        if not rows or not all(facts <= r.facts.keys() and fields <= r.case.keys() for r in rows):
+            return None
+        if metric.measure == "pairs" and not self._own:
+            # The inputs are not known, but if no two hashes are equal, no pair of inputs has one.
+            hashes = {row.facts["trace_hash"] for row in rows} - {None}
+            if len(hashes) < len(rows):
+                return None
+            rows = [Row({"prompt": key}, row.facts) for key, row in self._rows.items()]
+        if metric.measure in ("regression", "cycles"):
+            if not (taught := self._teaching(metric)):
+                return None
+            rows += (Row(case, {}) for case in taught)
+        return scoring.score_metric(self._lane, metric, rows)
+
+    def _teaching(self, metric: Metric) -> list[Json]:
+        if self._own:
+            return [case for case in self._own if case["op"] == "teach"]
+        if metric.measure == "cycles":  # Rows are probes, and say nothing of teaching.
+            return []
+        first = jsons.convert(self._metrics.get("first_taught") or {}, dict[str, _Count])
+        return [{"op": "teach", "domain": name, "cycle": cycle} for name, cycle in first.items()]
+
+    def _claim(self, metric: Metric, score: Score | None) -> Claim:
+        reported, fault = stated(self._metrics[metric.name])
+        if fault or score is None or score.value is None:
+            return settle(self._basis, metric.name, reported, fault or _UNSUPPORTED)
+        # `replays` is evidence where a row has both hashes.
+        verdicts = any(
+            _VERDICTS.get(check.fact) in row and "trace_hash_replay" not in row
+            for check in metric.conditions
+            for row in self._logged.values()
+        )
+        basis = replace(
+            self._basis,
+            gap=_ONLY_VERDICTS if verdicts else None,
+            mismatches=tuple(self._mismatches(metric)),
+        )
+        rounded = round(reported, _PLACES) == reported
+        figure = Figure({"": float(score.value)})
+        return settle(basis, metric.name, reported, figure, margin=rounded * 10**-_PLACES / 2)
+
+    def _mismatches(self, metric: Metric) -> Iterator[Mismatch]:
+        """Hold each field that a row derives, or copies from its case, against its origin."""
+        for key, row in self._rows.items():
+            due: Json = {f: row.case[f] for f in _CASE_FIELDS if f in row.case}
+            if metric.name == "source_attribution":
+                due["attribution_pass"] = scoring.holds(metric, row)
+            if self._lane.name == "calibration" and "vault_hits" in row.facts:
+                due["inferred_class"] = _inferred_class(row.facts)
+            if not self._lane.cycles and metric.where and metric.selects(row.case):
+                due["passed"] = scoring.holds(metric, row)
+            for field, value in due.items():
+                if (logged := self._logged[key].get(field, value)) != value:
+                    yield Mismatch(self._path, key, field, brief(logged), brief(value))
+
+    def _others(self) -> Iterator[Claim | Finding]:
+        """A further rate is a claim that cannot be checked. Counts are only listed."""
+        known = {"overall_pass", "first_taught", *(metric.name for metric in self._lane.metrics)}
+        others = {name: value for name, value in self._metrics.items() if name not in known}
+        for name, value in others.items():
+            if isinstance(value, float):
+                yield settle(self._basis, name, value, _UNSUPPORTED)
+        if counts := [name for name, value in others.items() if not isinstance(value, float)]:
+            message = f"has further fields that no lane defines: {some(counts, 8)}"
+            yield not_checked("lanes.unsupported", self._path, message, required=False)
+
+    def _overall(self) -> Iterator[Finding]:
+        if (said := self._metrics.get("overall_pass")) is None:
+            return
+        met = [_meets(metric, self._metrics.get(metric.name)) for metric in self._lane.metrics]
+        if None in met and False not in met:
+            message = "overall_pass rests on a sub-metric that is not reported"
+            yield not_checked("lanes.unsupported", self._path, message, required=False)
+        elif said is all(met):
+            yield passed("lanes.recorded", self._path, "overall_pass follows from its metrics")
+        else:
+            message = f"has overall_pass {brief(said)}, which does not follow from its metrics"
+            yield failed("lanes.overall", self._path, message)
+
+
+def _meets(metric: Metric, value: Any) -> bool | None:
+    number, fault = stated(value)
+    return None if fault or not math.isfinite(number) else metric.is_met(Fraction(repr(number)))

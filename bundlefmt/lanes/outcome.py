@@ -1,0 +1,23 @@
+"""What replay makes of one file of results, whoever wrote it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from bundlefmt.findings import Finding, Note
+from bundlefmt.lanes.definitions import Lane
+from bundlefmt.lanes.evidence import Json
+from bundlefmt.lanes.scoring import Score
+from bundlefmt.replaying.model import Claim
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`scores` are those that the evidence gives. `lane` is None if there are none to show."""
+
+    found: Sequence[Claim | Finding | Note] = ()
+    lane: Lane | None = None
+    model_id: str | None = None
+    """None for the floor."""
+    scores: Sequence[Score] = ()
+    dataset: str | None = None
+    cases: Sequence[Json] = field(default=(), repr=False)

@@ -1,0 +1,28 @@
+"""Lane results and baseline records, as `replay` finds them in a tree."""
+
+import re
+from collections.abc import Iterator
+
+from bundlefmt.findings import Finding, Note
+from bundlefmt.replaying.job import Job, each_file
+from bundlefmt.replaying.model import Claim
+
+_MARK = re.compile(
+    r"(?:^|/)(?:(?P<result>lane)"
+    r"|(?<!baselines/)(?P<core>(?P<version>v[0-9]+)_(?P<split>dev|public|holdouts?)_[0-9][^/]*)"
+    r"|(?P<record>v[0-9]+_[^/]+))\.json\Z"
+)
+
+
+def marked(job: Job) -> dict[str, re.Match[str]]:
+    """Return the files that have the name of a result, a record, or a result of CORE's."""
+    paths = (path for path in job.tree.paths if path.endswith(".json"))
+    return {path: match for path in paths if (match := _MARK.search(path))}
+
+
+def read(job: Job) -> Iterator[Claim | Finding | Note]:
+    """The reader. Names decide whether the rest is loaded."""
+    if marks := marked(job):
+        from bundlefmt.lanes.results import replayed
+
+        yield from each_file(marks, lambda path: replayed(job, marks[path]).found)

@@ -1,0 +1,187 @@
+"""Replaying our own results and records (spec/lanes.md, sections 7 and 8)."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from bundlefmt.errors import CheckError
+from bundlefmt.findings import Finding, Note, counted, failed, not_checked, passed
+from bundlefmt.lanes import cases, core_results, definitions, documents, evidence, floor, scoring
+from bundlefmt.lanes.definitions import Lane
+from bundlefmt.lanes.documents import LIVE, STRUCTURAL, Answer, Record, Stated
+from bundlefmt.lanes.evidence import Json
+from bundlefmt.lanes.outcome import Outcome
+from bundlefmt.lanes.scoring import Score, State
+from bundlefmt.lanes.traces import Row, Trace, row_of
+from bundlefmt.replaying.job import Job
+from bundlefmt.replaying.model import Claim, Coverage, Reason
+from bundlefmt.replaying.verdict import Basis, Figure, brief, settle, some
+from bundlefmt.text import jsons, shapes
+from bundlefmt.text.decode import TextError
+
+T = TypeVar("T")
+
+_NO_TEXT = Reason("lanes.verdicts", "the record keeps verdicts, and not the replies behind them")
+
+
+def replayed(job: Job, mark: re.Match[str]) -> Outcome:
+    """Replay a file that `reader.marked` found. Raises `CheckError`."""
+    path = mark.string
+    if mark["core"]:
+        return core_results.replayed(job, path, mark["version"], mark["split"])
+    own = documents.RESULT_KIND if mark["result"] else documents.RECORD_FORMAT
+    beside = path.removesuffix(documents.RESULT) + documents.TRACES in job.paths
+    in_place = beside if mark["result"] else f"/{path}".rpartition("/")[0].endswith("/baselines")
+    if not in_place and job.tree.entry(path).withheld:
+        return Outcome()
+    # Other tools use these names too. A damaged file counts if it still names its kind.
+    if own.encode() not in job.read(path, lambda data: data.replace(b"\0", b"")):
+        return Outcome([Note("log.other", path, "holds no lane evidence to replay")] * in_place)
+    document = _fit(job.read(path), dict[str, object], path)
+    field, known = ("version", "") if mark["result"] else ("format", own)
+    if document.get(field) != known + documents.VERSION:
+        message = f"has the {field} {brief(document.get(field))!r}, which is not known"
+        raise CheckError(not_checked("lanes.newer", path, message, "upgrade bundlefmt"))
+    if mark["result"]:
+        return _result(job, path, _fit(document, Stated, path))
+    return _record(path, _fit(document, Record, path))
+
+
+def _fit(value: object, kind: type[T], path: str) -> T:
+    try:
+        return shapes.convert(value, kind)
+    except shapes.Misfit as misfit:
+        raise CheckError(failed("log.malformed", path, str(misfit))) from None
+
+
+def _lane(path: str, stated: Stated) -> Lane:
+    """Return the lane that a document defines. A built-in name must mean the built-in rules."""
+    try:
+        lane = definitions.parse(stated.definition)
+    except shapes.Misfit as misfit:
+        raise CheckError(failed("lanes.definition", path, f"definition: {misfit}")) from None
+    name = definitions.built_in_name(lane.name)
+    if name and lane.version != definitions.built_in(name).version:
+        message = f"has {lane.version} of {name}, which is not known"
+        raise CheckError(not_checked("lanes.newer", path, message, "upgrade bundlefmt"))
+    if stated.lane != lane.name or (name and lane != definitions.built_in(name)):
+        message = f"is scored by other rules than those of {brief(stated.lane)}"
+        raise CheckError(failed("lanes.definition", path, message))
+    return lane
+
+
+def _result(job: Job, path: str, stated: Stated) -> Outcome:
+    lane = _lane(path, stated)
+    folder = path.removesuffix(documents.RESULT)
+    listed, kept = folder + documents.CASES, folder + documents.TRACES
+    if absent := [name for name in (listed, kept) if name not in job.paths]:
+        raise CheckError(not_checked("claim.no-samples", path, f"lacks {' and '.join(absent)}"))
+    with job.open(listed) as stream:
+        own = cases.read(lane, stream, listed)
+    rows = _rows(job, kept, lane, own)
+    return _compared(path, stated, lane, own, rows, scoring.score(lane, rows))
+
+
+def _rows(job: Job, path: str, lane: Lane, own: Sequence[Json]) -> list[Row]:
+    """Pair each case with its one trace, keeping the facts and not the turns."""
+    waiting = {cases.key(lane, case): case for case in own}
+    rows = []
+    with job.open(path) as stream:
+        for line, value in jsons.rows(stream):
+            trace = jsons.convert(value, Trace, line)
+            if (case := waiting.pop(trace.case, None)) is None:
+                message = f"is a second trace of {brief(trace.case)!r}, or one of no case"
+                raise CheckError(failed("claim.doubled", f"{path}:{line}", message))
+            _check(lane, case, trace, line)
+            rows.append(row_of(case, trace))
+    if waiting:
+        raise CheckError(failed("claim.incomplete", path, f"has no trace of {some(waiting)}"))
+    return rows
+
+
+def _check(lane: Lane, case: Json, trace: Trace, line: int) -> None:
+    lengths = [len(cases.prompts(lane, case))] * lane.runs
+    if trace.error is None and list(map(len, trace.runs)) != lengths:
+        raise TextError("has no error, and not one turn for each prompt of each run", line)
+    try:
+        for turns in trace.runs:
+            for turn in turns:
+                evidence.check(turn)
+    except ValueError as error:
+        raise TextError(f"has a turn that {error}", line) from None
+
+
+def _record(path: str, record: Record) -> Outcome:
+    lane = _lane(path, record)
+    own = cases.gather(lane, enumerate(record.cases, 1), f"{path}, cases")
+    if record.kind == STRUCTURAL:
+        rows = [Row(case, {}) for case in own]
+        outcome = _compared(path, record, lane, own, rows, floor.derive(lane, own))
+        return replace(outcome, model_id=None)
+    if record.kind != LIVE:
+        raise CheckError(not_checked("lanes.newer", path, f"has the kind {brief(record.kind)!r}"))
+    if len(record.answers) != len(own) or own != record.cases:
+        raise CheckError(failed("claim.incomplete", path, "has not one answer for each case"))
+    rows = list(map(Answer.row, record.answers, own))
+    return _compared(path, record, lane, own, rows, scoring.score(lane, rows))
+
+
+def _compared(
+    path: str,
+    stated: Stated,
+    lane: Lane,
+    own: Sequence[Json],
+    rows: Sequence[Row],
+    scores: Sequence[Score],
+) -> Outcome:
+    basis = Basis(
+        source=path,
+        task=lane.name,
+        model=stated.model_id,
+        dataset=cases.digest(lane, own),
+        # A case that raised is scored as failed, so it is not among the errored.
+        coverage=Coverage(planned=len(own), logged=len(rows)),
+    )
+    found: list[Claim | Finding | Note] = [*_claims(basis, stated, lane, rows, scores)]
+    found += _labels(path, stated, scores)
+    if errored := sum(row.error is not None for row in rows):
+        found.append(Note("lanes.raised", path, f"{counted(errored, 'case')} raised, and failed"))
+    if any(each.state is State.STRUCTURAL_ZERO for each in scores):
+        found.append(Note("lanes.structural", path, scoring.CAVEAT))
+    return Outcome(found, lane, stated.model_id, scores, basis.dataset, own)
+
+
+def _claims(
+    basis: Basis, stated: Stated, lane: Lane, rows: Sequence[Row], scores: Sequence[Score]
+) -> Iterator[Claim]:
+    bare = [row for row in rows if row.facts.get("text") is None and "terms" in row.facts]
+    for metric, score in zip(lane.metrics, scores, strict=True):
+        reported = stated.metrics.get(metric.name)
+        if reported is None or score.value is None:
+            continue
+        unkept = any(check.fact == "terms" for check in metric.conditions) and any(
+            metric.selects(row.case) and row.facts["terms"] is not None for row in bare
+        )
+        method = "structural zero" if score.state is State.STRUCTURAL_ZERO else ""
+        own = replace(basis, gap=_NO_TEXT if unkept else None, method=method)
+        yield settle(own, metric.name, reported, Figure({"": float(score.value)}))
+
+
+def _labels(path: str, stated: Stated, scores: Sequence[Score]) -> Iterator[Finding]:
+    """Check all that is stated besides the numbers: which there are, their states, the verdict."""
+    faults = [
+        f"{each.metric} is {each.state}, and is not recorded so"
+        for each in scores
+        if stated.states.get(each.metric) != each.state
+        or each.metric not in stated.metrics
+        or (stated.metrics[each.metric] is None) != (each.value is None)
+    ]
+    extra = sorted({*stated.metrics, *stated.states} - {each.metric for each in scores})
+    faults += (f"{brief(name)} is not a sub-metric of this lane" for name in extra)
+    yield from (failed("lanes.state", path, fault) for fault in faults)
+    verdict = "passes" if scoring.all_pass(scores) else "does not pass"
+    if stated.overall_pass != scoring.all_pass(scores):
+        yield failed("lanes.overall", path, f"has the wrong overall_pass: the system {verdict}")
+    elif not faults:
+        yield passed("lanes.recorded", path, f"rightly records that the system {verdict}")

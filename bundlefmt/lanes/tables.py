@@ -1,0 +1,190 @@
+"""Systems beside the floor. Each cell is scored again from the evidence; totals are counted."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+from bundlefmt.bundle import walk
+from bundlefmt.bundle.folder import Folder
+from bundlefmt.bundle.limits import DEFAULT_LIMITS
+from bundlefmt.bundle.reader import Bundle
+from bundlefmt.bundle.tree import Tree
+from bundlefmt.core.hashes import SHA256
+from bundlefmt.errors import CheckError
+from bundlefmt.files import StrPath
+from bundlefmt.findings import Finding, Note, Report, Status, failed, not_checked, passed
+from bundlefmt.lanes import floor, reader, results
+from bundlefmt.lanes.cases import plan
+from bundlefmt.lanes.definitions import BUILT_IN, Lane
+from bundlefmt.lanes.evidence import Json
+from bundlefmt.lanes.outcome import Outcome
+from bundlefmt.lanes.scoring import CAVEAT, Score, State
+from bundlefmt.replaying import engine
+from bundlefmt.replaying.job import Job
+from bundlefmt.replaying.model import Level
+from bundlefmt.text import markdown
+
+FLOOR = "floor"
+
+_TOTALS = {
+    "passed": "passed",
+    State.MEASURED: "measured",
+    State.STRUCTURAL_ZERO: "structural zero",
+    State.NOT_APPLICABLE: "not applicable",
+    State.LIVE_ONLY: "live only",
+}
+
+
+@dataclass(frozen=True)
+class Table(Report):
+    """`columns` holds the scores of the floor, then of each system, by name."""
+
+    columns: tuple[tuple[str, tuple[Score, ...]], ...] = ()
+
+    def to_json(self) -> Json:
+        return super().to_json() | self._data()
+
+    def cells(self) -> list[list[str]]:
+        """Return the table as text: the headings, a row for each sub-metric, and the totals."""
+        data = self._data()
+        cells = [["lane", "sub-metric", "passes at", *data["systems"]]]
+        for row in data["rows"]:
+            cells.append([row["lane"], row["metric"], row["passes"], *map(_shown, row["cells"])])
+        for name, words in _TOTALS.items():
+            counts = (str(totals[name]) for totals in data["totals"])
+            cells.append(["total", words, f"of {len(data['rows'])}", *counts])
+        return cells
+
+    def markdown(self) -> str:
+        heading, *rows = self.cells()
+        notes = (markdown.text(note) for note in self.notes)
+        return "\n\n".join([markdown.table(heading, rows), *notes]) + "\n"
+
+    def _data(self) -> Json:
+        columns = [{(each.lane, each.metric): each for each in own} for _, own in self.columns]
+        rows = [
+            {
+                "lane": first.lane,
+                "metric": first.metric,
+                "passes": first.passes,
+                "cells": [_cell(column.get(key)) for column in columns],
+            }
+            for key, first in (columns[0].items() if columns else ())
+        ]
+        totals = [
+            {"passed": sum(bool(each.passed) for each in own)}
+            | {state.value: sum(each.state is state for each in own) for state in State}
+            for _, own in self.columns
+        ]
+        systems = [name for name, _ in self.columns]
+        return {"systems": systems, "rows": rows, "totals": totals, "caveat": CAVEAT}
+
+
+def _cell(score: Score | None) -> Json | None:
+    if score is None:
+        return None
+    state = score.state.value
+    return {"state": state, "value": score.value, "passed": score.passed, "text": str(score)}
+
+
+def _shown(cell: Json | None) -> str:
+    if cell is None:
+        return "-"
+    missed = cell["state"] == State.MEASURED and not cell["passed"]
+    return f"{cell['text']}{' (fails)' * missed}"
+
+
+def table(*sources: StrPath | Tree) -> Table:
+    """Set the systems in these bundles, folders and records beside the floor.
+
+    With no source it is the floor of the built-in lanes. A result that does not replay is left
+    out, and is among the findings.
+    """
+    outcomes: list[Outcome] = []
+    findings: list[Finding] = []
+    for source in sources:
+        with nullcontext(source) if isinstance(source, Tree) else _opened(source) as tree:
+            own = list(_replayed(tree, outcomes))
+            findings += own or [not_checked("claim.none", tree.source, "holds no lane results")]
+    return _table(outcomes, findings, everything=not sources)
+
+
+def table_in(tree: Tree) -> Json | None:
+    """Return the table for one tree as plain data, or None if no lane result in it replays."""
+    outcomes: list[Outcome] = []
+    findings = list(_replayed(tree, outcomes))
+    return _table(outcomes, findings, everything=False).to_json() if outcomes else None
+
+
+def _opened(path: StrPath) -> Tree:
+    name = os.fspath(path)
+    if not os.path.isdir(name) and not name.endswith(".json"):
+        return Bundle(name, DEFAULT_LIMITS)
+    found = walk.find(name, walk.Selection(), DEFAULT_LIMITS)
+    return Folder(name, found, SHA256, DEFAULT_LIMITS, None, None)
+
+
+def _replayed(tree: Tree, outcomes: list[Outcome]) -> Iterator[Finding]:
+    """Add each result that replays to `outcomes`, and say what became of every one."""
+    job = Job(tree)
+    for path, mark in reader.marked(job).items():
+        try:
+            outcome = results.replayed(job, mark)
+        except CheckError as error:
+            yield from error.findings
+            continue
+        if outcome.lane is None:
+            yield from (each for each in outcome.found if isinstance(each, Finding))
+            continue
+        report = _judged(job, path, outcome)
+        yield from (f for f in report.findings if f.required and f.status is not Status.PASSED)
+        if report.status is not Status.FAILED and outcome.scores:
+            outcomes.append(outcome)
+            yield passed("lanes.shown", path, "is scored again from its evidence")
+
+
+def _judged(job: Job, path: str, outcome: Outcome) -> Report:
+    found = engine.gather(job, [lambda _: outcome.found])
+    return engine.judge(found, path, (), Level.RECOMPUTED, ())
+
+
+def _table(outcomes: Sequence[Outcome], findings: list[Finding], *, everything: bool) -> Table:
+    named = {outcome.lane.name for outcome in outcomes if outcome.lane}
+    built_in = [name for name in BUILT_IN if everything or name in named]
+    lanes: dict[str, tuple[Lane, Sequence[Json]]] = {
+        lane.name: (lane, own) for lane, own in (plan(built_in, None) if built_in else ())
+    }
+    shown = []
+    for outcome in outcomes:
+        if lane := outcome.lane:
+            if lanes.setdefault(lane.name, (lane, outcome.cases))[0] != lane:
+                message = f"is defined otherwise for {outcome.model_id}, which is left out"
+                findings.append(failed("lanes.definition", lane.name, message))
+            elif outcome.model_id is not None:
+                shown.append(outcome)
+    lowest = tuple(score for lane, own in lanes.values() for score in floor.derive(lane, own))
+    if everything:
+        findings.append(passed("lanes.shown", FLOOR, "is derived from a prose-only system"))
+    notes = (*_unlike(shown), Note("lanes.structural", "", CAVEAT))
+    return Table(tuple(findings), None, notes, ((FLOOR, lowest), *_columns(shown)))
+
+
+def _columns(outcomes: Iterable[Outcome]) -> Iterator[tuple[str, tuple[Score, ...]]]:
+    """A system's lanes share a column. A second run of one lane starts another: none is hidden."""
+    columns: dict[tuple[str, int], list[Score]] = {}
+    seen: Counter[tuple[str, str]] = Counter()
+    for outcome in outcomes:
+        name = f"{FLOOR} (a system)" if outcome.model_id == FLOOR else str(outcome.model_id)
+        seen[run := (name, outcome.scores[0].lane)] += 1
+        columns.setdefault((name, seen[run]), []).extend(outcome.scores)
+    for (name, number), scores in columns.items():
+        yield name if number == 1 else f"{name} ({number})", tuple(scores)
+
+
+def _unlike(outcomes: Iterable[Outcome]) -> Iterator[Note]:
+    digests = {(outcome.scores[0].lane, outcome.dataset) for outcome in outcomes}
+    for lane, sets in sorted(Counter(lane for lane, _ in digests).items()):
+        if sets > 1:
+            yield Note("lanes.unlike", lane, "its systems are not known to have had the same cases")
