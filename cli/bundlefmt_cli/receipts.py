@@ -118,7 +118,7 @@ def repair(run: Run, as_json: options.Json = False) -> int:
     """
     notes = receipts.repair(run)
     if as_json:
-        output.json({"ok": True, "notes": [note.to_json() for note in notes]})
+        output.json({"notes": [note.to_json() for note in notes]})
     else:
         for line in [str(note) for note in notes] or ["no line is torn; nothing was changed"]:
             output.line(line)
