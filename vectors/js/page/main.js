@@ -1,0 +1,97 @@
+// The page: takes files and expectations, and verifies again whenever one changes.
+
+import { UsageError } from "../src/findings.js";
+import { summarize } from "../src/summary.js";
+import { SIDE_FILE_BYTES, examine, verify } from "../src/verify.js";
+import { byId, showProgress, showResult, showState } from "./view.js";
+
+/** The input to which a dropped file goes, by its name. Any other file is the bundle. */
+const SLOTS = Object.entries({
+  sig: /\.sig$/i,
+  proof: /\.tlog-proof$/i,
+  fileProof: /\.proof$/i,
+  trust: /(\.(toml|pub|pem|keys)|allowed_signers)$/i,
+});
+
+const fileIn = (id) => byId(id).files[0];
+const textIn = (id) => byId(id).value.trim() || undefined;
+const slice = async (file, offset, length) =>
+  new Uint8Array(await file.slice(offset, offset + length).arrayBuffer());
+
+let latest = 0;
+/** The examination of the content, kept while only the expectations change. */
+let kept = null;
+
+function examineOnce(file, source, options) {
+  const inputs = [file, fileIn("fileProof"), options.allowWithheld];
+  if (!kept?.inputs.every((input, i) => input === inputs[i])) {
+    const own = { inputs };
+    const progress = (done, total) => {
+      if (kept !== own) throw new Error("superseded");
+      if (byId("verdict").className === "busy") showProgress(done, total);
+    };
+    kept = own;
+    own.result = examine(source, { ...options, progress });
+  }
+  return kept.result;
+}
+
+async function refresh() {
+  const turn = ++latest;
+  const file = fileIn("bundle");
+  if (!file) {
+    kept = null;
+    const more = "With it you may drop its signatures, its log proof and your trust file.";
+    return showState("waiting", "Drop a bundle here", more);
+  }
+  showState("busy", "Checking…", file.name);
+  try {
+    const allowWithheld = byId("allowWithheld").checked;
+    const options = { id: textIn("id"), name: textIn("name"), allowWithheld };
+    for (const [id] of SLOTS)
+      options[id] = fileIn(id) && (await slice(fileIn(id), 0, SIDE_FILE_BYTES));
+    if (turn !== latest) return;
+    const source = {
+      name: file.name,
+      size: file.size,
+      read: (at, length) => slice(file, at, length),
+    };
+    const result = await verify(source, options, () => examineOnce(file, source, options));
+    if (turn === latest) showResult(result, summarize(result, options));
+  } catch (error) {
+    if (turn !== latest) return;
+    const cause = error instanceof UsageError ? "Please correct this" : "A file could not be read";
+    showState("open", "Nothing was checked", `${cause}: ${error.message}`);
+  }
+}
+
+function drop(event) {
+  if (!event.dataTransfer.files.length || event.target.type === "file") return;
+  event.preventDefault();
+  const slots = new Map();
+  for (const file of event.dataTransfer.files) {
+    const [slot] = SLOTS.find(([, pattern]) => pattern.test(file.name)) ?? ["bundle"];
+    if (slots.has(slot)) {
+      latest++;
+      const clash = `${slots.get(slot).name} and ${file.name} would go to the same field.`;
+      return showState("open", "Nothing was checked", `${clash} Choose them below.`);
+    }
+    slots.set(slot, file);
+  }
+  for (const [slot, file] of slots) {
+    const transfer = new DataTransfer();
+    transfer.items.add(file);
+    byId(slot).files = transfer.files;
+  }
+  refresh();
+}
+
+addEventListener("dragover", (event) => event.preventDefault());
+addEventListener("drop", drop);
+byId("inputs").addEventListener("input", refresh);
+byId("inputs").addEventListener("submit", (event) => event.preventDefault());
+byId("clear").addEventListener("click", () => {
+  byId("inputs").reset();
+  refresh();
+});
+refresh();

@@ -1,0 +1,79 @@
+// Shows a result. Text from the input reaches the page only through `element` and `setText`.
+
+import { FAILED, PASSED, UNCHECKED } from "../src/findings.js";
+import { plural, printable } from "../src/text.js";
+
+const MOST_ROWS = 500;
+const TONES = { [FAILED]: "bad", [UNCHECKED]: "open", [PASSED]: "good" };
+
+export const byId = (id) => document.getElementById(id);
+const setText = (id, text) => (byId(id).textContent = printable(text));
+
+function element(tag, ...children) {
+  const node = document.createElement(tag);
+  node.append(...children.map((child) => (typeof child === "string" ? printable(child) : child)));
+  return node;
+}
+
+function row(label, tone, ...children) {
+  const node = element("li", element("b", label), element("span", ...children));
+  node.className = tone;
+  return node;
+}
+
+function fill(id, count, rowAt) {
+  const rows = Array.from({ length: Math.min(count, MOST_ROWS) }, (_, i) => rowAt(i));
+  if (count > MOST_ROWS) rows.push(row("…", "", `and ${plural(count - MOST_ROWS, "more row")}`));
+  byId(id).replaceChildren(...rows);
+}
+
+/** Shows a state that is no verdict, and takes the last one away. */
+export function showState(tone, title, sentence) {
+  byId("verdict").className = tone;
+  setText("title", title);
+  setText("sentence", sentence);
+  for (const id of ["progress", "left-out", "result"]) byId(id).hidden = true;
+}
+
+export function showProgress(done, total) {
+  Object.assign(byId("progress"), { hidden: false, value: done / total });
+}
+
+export function showResult({ id, findings, manifest }, { tone, title, sentence, gaps }) {
+  showState(tone, title, sentence);
+  const withStatus = (status) => findings.filter((finding) => finding.status === status);
+  const open = withStatus(UNCHECKED);
+  const withheld = open.filter(({ code }) => code === "content.withheld").length;
+  const all = [
+    ...(withheld ? [`The content of ${plural(withheld, "withheld file")}.`] : []),
+    ...(open.some(({ code }) => code === "release.status")
+      ? ["Whether the release was since deprecated, or its key revoked."]
+      : []),
+    ...gaps,
+  ];
+  byId("gaps").replaceChildren(...all.map((gap) => element("li", gap)));
+
+  byId("identity").hidden = !id;
+  setText("computed", id ?? "");
+  const ordered = withStatus(FAILED).concat(withStatus(PASSED), open);
+  fill("findings", ordered.length, (i) => {
+    const { status, subject, message, code } = ordered[i];
+    return row(
+      status,
+      TONES[status],
+      element("bdi", subject),
+      ` ${message}`,
+      element("small", code),
+    );
+  });
+
+  byId("contents").hidden = !manifest;
+  setText("count", plural(manifest?.count ?? 0, "file"));
+  fill("files", manifest?.count ?? 0, (i) => {
+    const size = manifest.isWithheld(i)
+      ? "withheld"
+      : `${manifest.size(i).toLocaleString("en-US")} B`;
+    return row(size, "", element("bdi", manifest.path(i)));
+  });
+  byId("left-out").hidden = byId("result").hidden = false;
+}

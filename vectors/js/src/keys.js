@@ -1,0 +1,107 @@
+// Public keys as text, and lists of them: signatures.md, sections 4.2 and 4.3.
+
+import { sha256 } from "@noble/hashes/sha2.js";
+import { concat, fromBase64, fromHex, startsWith, toBase64, toHex, u32, utf8 } from "./bytes.js";
+import { keyPoint } from "./ed25519.js";
+import { UsageError, unasked } from "./findings.js";
+import { contentLines } from "./text.js";
+
+const SSH = concat(u32(11), utf8("ssh-ed25519"), u32(32));
+const SPKI = fromHex("302a300506032b6570032100");
+const [BEGIN, END] = ["BEGIN", "END"].map((word) => `-----${word} PUBLIC KEY-----`);
+const KEY_TYPE = /^(ssh|ecdsa|sk)-/;
+
+export const fingerprint = (key) =>
+  `SHA256:${toBase64(sha256(concat(SSH, fromHex(key)))).slice(0, -1)}`;
+
+function keyAfter(prefix, bytes) {
+  const key = bytes && startsWith(bytes, prefix) && bytes.subarray(prefix.length);
+  if (!key || !keyPoint(key)) throw new UsageError("a key is damaged, or is no Ed25519 public key");
+  return toHex(key);
+}
+
+/** Reads one key in either form. */
+export function parseKey(text) {
+  const lines = contentLines(text);
+  if (lines[0] === BEGIN && lines.at(-1) === END)
+    return keyAfter(SPKI, fromBase64(lines.slice(1, -1).join("")));
+  const [type, base64 = ""] = lines.length === 1 ? lines[0].split(/[ \t]+/) : [];
+  return keyAfter(SSH, type === "ssh-ed25519" && fromBase64(base64));
+}
+
+/** OpenSSH's pattern lists: `*` and `?` are wildcards, and a match after `!` overrules. */
+function matchesNamespace(patterns, name = "bundlefmt") {
+  const matches = (pattern) => {
+    let ends = [0];
+    for (const c of pattern) {
+      if (c !== "*")
+        ends = ends
+          .filter((i) => i < name.length && (c === "?" || c === name[i]))
+          .map((i) => i + 1);
+      else if (ends.length)
+        ends = Array.from({ length: name.length + 1 - ends[0] }, (_, i) => ends[0] + i);
+    }
+    return ends.includes(name.length);
+  };
+  const list = patterns.split(",");
+  return list.some(matches) && !list.some((p) => p.startsWith("!") && matches(p.slice(1)));
+}
+
+/** YYYYMMDD[HHMM[SS]], in local time unless Z follows. */
+function parseTime(text) {
+  const [, ...parts] = /^(\d{4})(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?(Z)?$/i.exec(text) ?? [];
+  const [year, month, day, hour = "00", minute = "00", second = "00", zone] = parts;
+  const written = `${year}-${month}-${day}T${hour}:${minute}:${second}`;
+  if (new Date(`${written}Z`).toJSON() !== `${written}.000Z`)
+    throw new UsageError(`"${text}" is no time of the form YYYYMMDD[HHMM[SS]][Z]`);
+  return Date.parse(zone ? `${written}Z` : written) / 1000;
+}
+
+/** Returns why an option leaves its key out, or false. */
+function optionExcludes(option, now) {
+  if (option.toLowerCase() === "cert-authority") return "is a certificate authority";
+  const [, name = "", , value] = /^([^=]*)=("?)([^"]*)\2$/.exec(option) ?? [];
+  switch (name.toLowerCase()) {
+    case "namespaces":
+      return !matchesNamespace(value) && "is not for the namespace bundlefmt";
+    case "valid-after":
+      return now < parseTime(value) && "is not valid yet";
+    case "valid-before":
+      return now > parseTime(value) && "is no longer valid";
+    default:
+      throw new UsageError(`the option "${option}" is not known`);
+  }
+}
+
+function readKeyLine(line, now) {
+  const words = line.match(/(?:[^ \t"]|"[^"]*"|")+/g);
+  const at = words.findIndex((word, i) => KEY_TYPE.test(word) && words[i + 1]?.startsWith("AAAA"));
+  if (at < 0 || at > 2) throw new UsageError("a line is neither a public key nor a setting");
+  const label = at ? words[0] : words.slice(2).join(" ");
+  const options = at === 2 ? (words[1].match(/(?:[^,"]|"[^"]*"|")+/g) ?? [words[1]]) : [];
+  const [reason] = options.map((option) => optionExcludes(option, now)).filter(Boolean);
+  if (words[at] !== "ssh-ed25519") return { label, reason: "is no plain Ed25519 key" };
+  return { label, reason, key: keyAfter(SSH, fromBase64(words[at + 1])) };
+}
+
+/** Returns the signers of a list of keys, and a finding for each key that is left out. */
+export function parseKeyList(text, now) {
+  const [signers, skipped, lines] = [new Map(), [], contentLines(text)];
+  for (let i = 0; i < lines.length; i++) {
+    let found;
+    if (lines[i] === BEGIN) {
+      const end = lines.indexOf(END, i);
+      if (end < 0) throw new UsageError("a PEM block has no end");
+      const bytes = fromBase64(lines.slice(i + 1, end).join(""));
+      const other = bytes && !startsWith(bytes, SPKI);
+      found = other ? { reason: "is no plain Ed25519 key" } : { key: keyAfter(SPKI, bytes) };
+      i = end;
+    } else found = readKeyLine(lines[i], now);
+    const { key, label, reason } = found;
+    if (reason)
+      skipped.push(unasked("trust.skipped", label || "a key", `${reason}, and was left out`));
+    else if (!signers.has(key)) signers.set(key, { label });
+  }
+  if (!signers.size) throw new UsageError("it has no Ed25519 key that may be used");
+  return { signers, skipped };
+}

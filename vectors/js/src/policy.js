@@ -1,0 +1,65 @@
+// Policies: signatures.md, section 4.
+
+import { TomlError, parse } from "smol-toml";
+import { MiB } from "./bytes.js";
+import { UsageError } from "./findings.js";
+import { parseKey, parseKeyList } from "./keys.js";
+import { parseLogPolicy } from "./logpolicy.js";
+import { isPattern } from "./statement.js";
+import { contentLines, decodeText } from "./text.js";
+
+const SECONDS = { s: 1, m: 60, h: 3600, d: 86400 };
+
+function must(holds, message) {
+  if (!holds) throw new UsageError(message);
+}
+
+const isText = (value) => typeof value === "string";
+
+function noOthers(others) {
+  const [name] = Object.keys(others);
+  must(name === undefined, `the setting "${name}" is not known`);
+}
+
+/** Reads the table of section 4.1, in which integers are BigInts. */
+export function policyOf({ threshold = 1n, log, max_age: age, signer = [], ...others }) {
+  noOthers(others);
+  must(Array.isArray(signer), "signers are written as [[signer]] tables");
+  const signers = new Map();
+  for (const { key: text, label = "", names, ...others } of signer) {
+    must(isText(text) && isText(label), "each signer needs a key; that and a label are text");
+    noOthers(others);
+    const patterns = Array.isArray(names) && names.length && names.every(isPattern);
+    must(names === undefined || patterns, "names is a list of one or more patterns");
+    const key = parseKey(text);
+    must(!signers.has(key), "a key is listed twice");
+    signers.set(key, { label, names });
+  }
+  must(signers.size || log !== undefined, "it names no signer and no log");
+  const possible =
+    typeof threshold === "bigint" && threshold >= 1 && threshold <= (signers.size || 1);
+  must(possible, "threshold is from 1 to the number of signers");
+  must(log === undefined || isText(log), "log is text");
+  const policy = { signers, threshold: Number(threshold), skipped: [] };
+  if (log !== undefined) policy.log = parseLogPolicy(log);
+  if (age !== undefined) {
+    must(isText(age) && /^[1-9][0-9]*[smhd]$/.test(age), 'max_age is written like "7d"');
+    must(policy.log?.demanded, "max_age needs a quorum of witnesses");
+    policy.maxAge = parseInt(age, 10) * SECONDS[age.at(-1)];
+  }
+  return policy;
+}
+
+/** Reads a trust file of either form. `now` is the verifier's clock. */
+export function parsePolicy(bytes, now) {
+  try {
+    const text = bytes.length <= MiB ? decodeText(bytes) : null;
+    must(text !== null, "it is not text of at most 1 MiB");
+    if (/^(\[|[^ \t=]+[ \t]*=)/.test(contentLines(text)[0] ?? ""))
+      return policyOf(parse(text, { integersAsBigInt: true }));
+    return { threshold: 1, ...parseKeyList(text, now) };
+  } catch (error) {
+    if (!(error instanceof UsageError || error instanceof TomlError)) throw error;
+    throw new UsageError(`the trust file cannot be used: ${error.message.split("\n")[0]}`);
+  }
+}

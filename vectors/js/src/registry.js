@@ -1,0 +1,129 @@
+// Reading a registry, and verifying with it: registry.md, sections 6.1, 6.2 and 7.2.
+
+import { fromBadUtf8, fromUtf8 } from "./bytes.js";
+import { NUMBER, checkCheckpoint, witnessFinding, witnessedTimes } from "./checkpoint.js";
+import { PASSED, collect, fail, failed, passed, unasked, verdict } from "./findings.js";
+import { checkProof, included } from "./proof.js";
+import { Ledger } from "./rules.js";
+import { describeKey, judgeSigners } from "./signers.js";
+import { readStatementFile } from "./statement.js";
+import { date, splitLines } from "./text.js";
+import { checkExtends, readEntries, readLeafHashes } from "./tiles.js";
+
+export class Registry {
+  /** What opening has shown. */
+  findings = [];
+  #read;
+  #policy;
+  #checkpoint;
+  #leaves;
+  #ledger;
+
+  /** `remembered` holds the bytes of a checkpoint that the reader saw before, if any. */
+  constructor({ read, remembered }, policy, now) {
+    this.#read = read;
+    this.#policy = policy;
+    const bytes = read("checkpoint") ?? fail("log.missing", "checkpoint", "is not in the registry");
+    this.#checkpoint = checkCheckpoint(fromUtf8(bytes), policy.log.logs);
+    const { origin, size } = this.#checkpoint;
+    this.#leaves = readLeafHashes(read, this.#checkpoint);
+    if (remembered) this.#readEarlier(remembered);
+    this.findings.push(passed("log.checkpoint", origin, `has signed a tree of ${size} entries`));
+    if (!remembered)
+      this.findings.push(unasked("log.unremembered", origin, "was held to no earlier checkpoint"));
+    if (policy.maxAge) this.#checkAge(now);
+    this.#ledger = new Ledger(readEntries(read, this.#leaves), this.#checkpoint);
+  }
+
+  #readEarlier(bytes) {
+    const checkpoint = checkCheckpoint(fromUtf8(bytes), [this.#checkpoint.logKey]);
+    checkExtends(this.#leaves, checkpoint);
+    return checkpoint;
+  }
+
+  /** The sizes of stored checkpoints in ascending order, and then null for the current one. */
+  #sizes() {
+    const lines = splitLines(fromBadUtf8(this.#read("witnessed/sizes") ?? new Uint8Array()));
+    const sizes = new Set(lines.filter((line) => NUMBER.test(line)).map(Number));
+    return [
+      ...[...sizes].filter((size) => size <= this.#checkpoint.size).sort((a, b) => a - b),
+      null,
+    ];
+  }
+
+  /** The times of the first of these checkpoints that holds the entry and has a quorum. */
+  #firstQuorum(sizes, index) {
+    if (!this.#policy.log.witnesses.length) return null;
+    for (const size of sizes.filter((size) => size === null || size > index)) {
+      const bytes = size && this.#read(`witnessed/${size}`);
+      const checkpoint = size ? bytes && this.#readEarlier(bytes) : this.#checkpoint;
+      const times = checkpoint?.size > index && witnessedTimes(checkpoint, this.#policy.log);
+      if (times) return times;
+    }
+    return null;
+  }
+
+  #checkAge(now) {
+    const { origin } = this.#checkpoint;
+    const last = this.#firstQuorum(this.#sizes().reverse(), 0)?.last;
+    if (!(last >= now - this.#policy.maxAge && last <= now + 300))
+      fail("checkpoint.stale", origin, "has no quorum of witnesses within max_age");
+    this.findings.push(passed("checkpoint.fresh", origin, `was last witnessed at ${date(last)}`));
+  }
+
+  /** The release that `N@V` or `N` means. */
+  resolve({ name, version }) {
+    const { releases, isDistrusted, deprecation } = this.#ledger;
+    const isCurrent = (r) => r.name === name && !deprecation(r) && !isDistrusted(r.signer, r.index);
+    const release = version
+      ? releases.get(`${name}@${version}`)
+      : [...releases.values()].findLast(isCurrent);
+    return (
+      release ?? fail("release.unknown", version ? `${name}@${version}` : name, "is not in the log")
+    );
+  }
+
+  /** Holds a release to the policy, with any seals from outside the log. */
+  *hold({ label, id, signer, index, entry }, seals = []) {
+    const { isDistrusted } = this.#ledger;
+    yield included(entry[0], index, this.#checkpoint);
+    yield witnessFinding(this.#firstQuorum(this.#sizes(), index), this.#policy.log, label);
+    if (isDistrusted(signer, index))
+      fail("release.revoked", label, "is by a key that the log revokes");
+    const trusted = entry.filter((statement) => !isDistrusted(statement.signer, index));
+    yield* judgeSigners(this.#policy, id, seals, trusted);
+  }
+
+  *#holdBundle(release, statements) {
+    const { revoked, deprecation } = this.#ledger;
+    const isRevokedSeal = ({ kind, signer }) => kind === "seal" && revoked.has(signer);
+    yield* this.hold(
+      release,
+      statements.filter((statement) => !isRevokedSeal(statement)),
+    );
+    const deprecated = deprecation(release);
+    if (deprecated) {
+      const { successor, reason } = deprecated;
+      const message = `is deprecated${successor ? ` for ${successor}` : ""}${reason && `: ${reason}`}`;
+      yield failed("release.deprecated", release.label, message);
+    } else yield passed("release.current", release.label, "is neither deprecated nor revoked");
+    for (const { signer } of statements.filter(isRevokedSeal))
+      if (this.#policy.signers.has(signer) && !release.entry.some((own) => own.signer === signer))
+        yield failed("signer.revoked", describeKey(this.#policy, signer), "is revoked by the log");
+  }
+
+  *verify({ id, sig, proof, wanted }) {
+    yield* this.findings;
+    const proven = proof && checkProof(proof, this.#policy, id).checkpoint;
+    if (proven?.origin === this.#checkpoint.origin) checkExtends(this.#leaves, proven);
+    const all = wanted ? [this.resolve(wanted)] : [...this.#ledger.releases.values()];
+    const releases = all.filter((release) => release.id === id);
+    if (wanted && !releases.length)
+      fail("release.name", all[0].label, `is another bundle, ${all[0].id}`);
+    if (wanted) yield passed("release.name", all[0].label, "is the release that you asked for");
+    if (!releases.length) fail("release.unknown", "the bundle", "is not in the log");
+    const statements = readStatementFile(sig);
+    const results = releases.map((release) => collect(this.#holdBundle(release, statements)));
+    yield* results.find((findings) => verdict(findings) === PASSED) ?? results[0];
+  }
+}

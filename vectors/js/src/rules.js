@@ -1,0 +1,78 @@
+// The rules of a log: registry.md, section 5.
+
+import { toHex } from "./bytes.js";
+import { checkEntry, labelOf, readEntry } from "./entry.js";
+import { fail } from "./findings.js";
+import { covers } from "./statement.js";
+
+/** What a log says, after every one of its entries has been found valid. */
+export class Ledger {
+  /** By `name@version`, in the order of the log. */
+  releases = new Map();
+  /** For each revoked key, the least index at which it is distrusted. */
+  revoked = new Map();
+  #admins;
+  #granted = new Map();
+
+  constructor(entries, { origin, logKey }) {
+    let index = 0;
+    for (const bytes of entries) {
+      const subject = `entry ${index}`;
+      const entry = readEntry(bytes, subject);
+      checkEntry(entry, origin, subject);
+      const must = (holds, code, message) => holds || fail(`registry.${code}`, subject, message);
+      const [{ kind, signer, fields }] = entry;
+      must(
+        (kind === "genesis") === (index === 0),
+        "genesis",
+        "is a genesis if, and only if, it is first",
+      );
+      if (kind === "genesis") {
+        must(signer === toHex(logKey.key), "genesis", "is not by the log's key");
+        this.#admins = new Set(fields.admins);
+      } else if (kind.startsWith("key-")) this.#addKeyEntry(entry[0], index, must);
+      else this.#addNameEntry(entry, index, must);
+      index++;
+    }
+    if (index === 0) fail("registry.genesis", origin, "has no entries");
+  }
+
+  isDistrusted = (key, index) => this.revoked.get(key) <= index;
+
+  /** The deprecation of a release that counts, if there is one. */
+  deprecation = ({ deprecations }) =>
+    deprecations.findLast(({ signer, index }) => !this.isDistrusted(signer, index));
+
+  #addKeyEntry({ kind, signer, fields: { key, names, since } }, index, must) {
+    must(this.#admins.has(signer), "unauthorized", "is not by an administrator");
+    must(!this.#admins.has(key), "target", "names an administrator's key");
+    if (kind === "key-added") {
+      must(!this.revoked.has(key), "revoked-key", "adds a revoked key");
+      this.#granted.set(key, names.concat(this.#granted.get(key) ?? []));
+    } else {
+      must(since <= index, "target", "distrusts a key from a later index");
+      this.revoked.set(key, Math.min(since, this.revoked.get(key) ?? since));
+    }
+  }
+
+  #addNameEntry(entry, index, must) {
+    const [{ kind, signer, fields }, label] = [entry[0], labelOf(entry[0])];
+    must(!this.revoked.has(signer), "revoked-key", "is by a revoked key");
+    const allowed =
+      this.#admins.has(signer) || covers(this.#granted.get(signer) ?? [], fields.name);
+    must(allowed, "unauthorized", `is by a key that may not write under ${fields.name}`);
+    if (kind === "release") {
+      must(!this.releases.has(label), "rebound", `binds ${label} again`);
+      this.releases.set(label, { ...fields, label, signer, index, entry, deprecations: [] });
+    } else {
+      const { successor } = fields;
+      const succeeds = successor === null || (successor !== label && this.releases.has(successor));
+      must(
+        this.releases.has(label) && succeeds,
+        "target",
+        "names a release that it cannot apply to",
+      );
+      this.releases.get(label).deprecations.push({ ...fields, signer, index });
+    }
+  }
+}

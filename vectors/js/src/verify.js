@@ -1,0 +1,64 @@
+// One whole job: the content, then the expected ID, then trust.
+
+import { LIMITS, checkContents, readManifest } from "./container.js";
+import { FAILED, UsageError, collect, findingOf, verdict } from "./findings.js";
+import { compareIds, parseId } from "./id.js";
+import { checkMember, readFileProof } from "./member.js";
+import { parsePolicy } from "./policy.js";
+import { MAX_PROOF, verifyOffline } from "./proof.js";
+import { Registry } from "./registry.js";
+import { judgeSigners } from "./signers.js";
+import { parseRelease, readStatementFile } from "./statement.js";
+
+/** This many bytes of a signature, proof or trust file are enough to tell that it is too long. */
+export const SIDE_FILE_BYTES = MAX_PROOF + 1;
+
+/** Holds an ID to a policy. */
+export function* checkTrust(job) {
+  const { policy, id, sig, registry, now } = job;
+  yield* policy.skipped;
+  if (registry) yield* new Registry(registry, policy, now).verify(job);
+  else if (policy.log) yield* verifyOffline(job);
+  else yield* judgeSigners(policy, id, readStatementFile(sig));
+}
+
+/** The part of a job that reads the content: of a bundle or, given `fileProof`, of one file. */
+export async function examine(source, options) {
+  try {
+    if (options.fileProof) {
+      const entry = readFileProof(options.fileProof);
+      return { id: entry.id, findings: [await checkMember(source, entry, options.progress)] };
+    }
+    const manifest = await readManifest(source, { ...LIMITS, ...options.limits });
+    return {
+      id: manifest.id(),
+      manifest,
+      findings: await checkContents(source, manifest, options),
+    };
+  } catch (error) {
+    return { id: null, findings: [findingOf(error)] };
+  }
+}
+
+/**
+ * `trust`, `sig`, `proof` and `fileProof` are the bytes of those files; `id` and `name` are what
+ * the caller expects. Bad input gives findings. Wrong arguments throw a UsageError, and an error
+ * in reading is passed on. `examined` lets a caller reuse an earlier result of `examine`.
+ */
+export async function verify(source, options = {}, examined = examine) {
+  const { trust, name, registry, now = Math.floor(Date.now() / 1000) } = options;
+  const expected = options.id === undefined ? null : parseId(options.id);
+  const policy = trust && parsePolicy(trust, now);
+  const wanted = name === undefined ? null : parseRelease(name);
+  if (name !== undefined && !wanted) throw new UsageError(`"${name}" is not NAME or NAME@VERSION`);
+  if ((wanted || registry) && !policy?.log)
+    throw new UsageError("a release can be checked only with a trust file that names a log");
+  if (policy && !policy.signers.size) throw new UsageError("the trust file names no signer");
+
+  let { id, manifest, findings } = await examined(source, options);
+  if (id && expected) findings = findings.concat(compareIds(id, expected, source.name));
+  // A true seal beside damaged content would read as reassurance.
+  if (id && policy && verdict(findings) !== FAILED)
+    findings = findings.concat(collect(checkTrust({ ...options, policy, id, wanted, now })));
+  return { status: verdict(findings), id, findings, manifest };
+}
