@@ -4,6 +4,7 @@
 python3 dev.py demo               pack, verify and replay the example run
 python3 dev.py test [ARGS]        the tests, with every extra and peer package
 python3 dev.py test-base [ARGS]   the tests, on the base install
+python3 dev.py mutants [FILES]    take each check out in turn, and see that a test fails
 python3 dev.py lint               ruff, mypy and import-linter
 python3 dev.py bench NAME [ARGS]  benchmarks/NAME.py
 """
@@ -65,6 +66,10 @@ def test_base(*arguments):
     run(programs / "python", "-m", "pytest", "-q", "-n", "auto", *arguments)
 
 
+def mutants(*arguments):
+    run(full() / "python", ROOT / "tests" / "mutants.py", *arguments)
+
+
 def lint():
     programs = environment("lint", EXTRAS, [ROOT / ".ci" / "lint.txt"])
     run(programs / "ruff", "check")
@@ -80,7 +85,9 @@ def bench(name="bundles", *arguments):
     run(programs / "python", ROOT / "benchmarks" / f"{name}.py", *arguments, cwd=None)
 
 
-JOBS = {"demo": demo, "test": test, "test-base": test_base, "lint": lint, "bench": bench}
+JOBS = {
+    job.__name__.replace("_", "-"): job for job in (demo, test, test_base, mutants, lint, bench)
+}
 
 if __name__ == "__main__":
     if sys.version_info < (3, 11):  # noqa: UP036

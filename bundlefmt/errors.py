@@ -1,6 +1,8 @@
 """What a call raises. A path that cannot be read or written raises the usual `OSError`."""
 
-from bundlefmt.findings import Finding, Status, printable
+from collections.abc import Sequence
+
+from bundlefmt.findings import Finding, Status, printable, unmet
 
 
 class Error(Exception):
@@ -36,3 +38,9 @@ class CheckError(Error):
         reasons = [f for f in self.findings if f.status is self.status and f.required]
         more = f" (and {len(reasons) - 1:,} more)" if len(reasons) > 1 else ""
         return f"{reasons[0]}{more}" if reasons else "nothing could be checked"
+
+
+def demand(findings: Sequence[Finding]) -> None:
+    """Raise `CheckError`, with all of `findings`, if a required one did not pass."""
+    if unmet(findings):
+        raise CheckError(*findings)

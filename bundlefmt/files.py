@@ -65,12 +65,21 @@ def sync_folder(folder: str) -> None:
             os.close(descriptor)
 
 
-def check_free(target: StrPath, *, replace: bool = False) -> None:
-    """Raise the `OSError` that stands in the way of a new file named `target`, if one does."""
+def check_free(target: StrPath, *, replace: bool = False, source: StrPath | None = None) -> None:
+    """Raise the `OSError` that stands in the way of a new file named `target`, if one does.
+
+    `source` is what the file is made from, which it never replaces.
+    """
+    if target == "-":
+        raise os_error(errno.EINVAL, target, "Output goes to a file, not to standard output")
     if is_url(os.fspath(target)):
         raise os_error(errno.EINVAL, target, "Is a URL; write to a file, and upload that")
     if os.path.isdir(target):
         raise os_error(errno.EISDIR, target)
+    if not os.path.exists(os.path.dirname(target) or "."):
+        raise os_error(errno.ENOENT, target, "Its folder does not exist")
+    if source and all(map(os.path.exists, (source, target))) and os.path.samefile(source, target):
+        raise os_error(errno.EINVAL, target, "Is the input too, which would be lost")
     if os.path.lexists(target) and not replace:
         raise os_error(errno.EEXIST, target)
     if os.path.exists(target) and not os.path.isfile(target):

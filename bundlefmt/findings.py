@@ -1,7 +1,7 @@
 """What a check says. Terminal text, JSON and HTML are views of these values."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -82,6 +82,11 @@ def not_checked(
     code: str, subject: str, message: str, hint: str = "", *, required: bool = True
 ) -> Finding:
     return Finding(code, Status.NOT_CHECKED, subject, message, hint, required)
+
+
+def unmet(findings: Iterable[Finding]) -> list[Finding]:
+    """Return the findings that keep a report from passing."""
+    return [each for each in findings if each.required and each.status is not Status.PASSED]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,25 +1,24 @@
 """Verify and extract, and the checks that come first in every job on a bundle."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from bundlefmt.api import opening
+from bundlefmt.api.opening import FolderOptions
 from bundlefmt.bundle import ids
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.reader import Bundle
 from bundlefmt.bundle.tree import Tree
 from bundlefmt.bundle.verify import check_contents, check_withheld
-from bundlefmt.errors import CheckError
+from bundlefmt.errors import CheckError, demand
 from bundlefmt.files import StrPath
 from bundlefmt.findings import (
     Finding,
     Progress,
     Report,
-    Status,
     counted,
-    failed,
     not_checked,
     passed,
 )
@@ -37,20 +36,17 @@ def verify(
     registry: StrPath | None = None,
     proof: StrPath | None = None,
     allow_withheld: bool = False,
-    hash: str | None = None,
-    exclude: Iterable[str] = (),
-    all_files: bool = False,
-    follow_symlinks: bool = False,
     limits: Limits = DEFAULT_LIMITS,
     threads: int | None = None,
     progress: Progress | None = None,
+    **folder: Unpack[FolderOptions],
 ) -> Report:
     """Check that a bundle is whole, that it has `id`, and that `trust` accepts its signers.
 
     A bundle that is whole may still be anyone's: only `id` or `trust` ties it to what you expect,
     and a folder has nothing else to be checked against. Input that is wrong gives a false report;
     only `UsageError` and `OSError` are raised. With `proof`, which `prove` wrote, `path` is one
-    file of a bundle.
+    file of a bundle. A folder is read with the options of `open`.
     """
     try:
         id = None if id is None else ids.parse(id)
@@ -58,16 +54,7 @@ def verify(
             from bundlefmt.api.disclosure import verify_member
 
             return verify_member(path, proof, id, trust, name, registry)
-        tree = opening.open(
-            path,
-            hash=hash or hash_for(path, id),
-            exclude=exclude,
-            all_files=all_files,
-            follow_symlinks=follow_symlinks,
-            limits=limits,
-            threads=threads,
-            progress=progress,
-        )
+        tree = opening.open_for(id, path, limits, threads, progress, **folder)
     except CheckError as error:
         return Report(error.findings)
     with tree:
@@ -102,10 +89,10 @@ def extract(
     from bundlefmt.bundle.extract import extract as write_files
 
     id = None if id is None else ids.parse(id)
-    with opening.open_bundle(os.fspath(path), limits) as bundle:
+    with opening.open_bundle(os.fsdecode(path), limits) as bundle:
         findings = check_identity(bundle, id, trust, name, registry)
         findings += check_withheld(bundle, allow_withheld)
-        _demand(findings)
+        demand(findings)
         findings = write_files(bundle, target, threads, progress) + findings
         written = counted(sum(not entry.withheld for entry in bundle), "file")
         findings.append(passed("extract.written", os.fspath(target), f"holds the {written}"))
@@ -124,31 +111,21 @@ def checked(
     limits: Limits = DEFAULT_LIMITS,
     threads: int | None = None,
     progress: Progress | None = None,
+    **folder: Unpack[FolderOptions],
 ) -> Iterator[tuple[Tree, list[Finding]]]:
     """Open a bundle or folder once, for a job that may begin only if `verify`'s checks hold.
 
     Yields the tree and the findings so far. Raises `CheckError`.
     """
     id = None if id is None else ids.parse(id)
-    hash = hash_for(path, id)
-    with opening.open(path, hash=hash, limits=limits, threads=threads, progress=progress) as tree:
+    with opening.open_for(id, path, limits, threads, progress, **folder) as tree:
         findings = check_identity(tree, id, trust, name, registry)
-        _demand(findings)
+        demand(findings)
         if isinstance(tree, Bundle):
             findings = check_contents(tree, threads, progress) + findings
             findings += check_withheld(tree, allow_withheld)
-            _demand(findings)
+            demand(findings)
         yield tree, findings
-
-
-def hash_for(path: StrPath, id: str | None) -> str | None:
-    """A folder is hashed as the ID that it should have was."""
-    return ids.hash_name(id) if id and os.path.isdir(path) else None
-
-
-def _demand(findings: list[Finding]) -> None:
-    if any(finding.required and finding.status is not Status.PASSED for finding in findings):
-        raise CheckError(*findings)
 
 
 def check_identity(
@@ -161,11 +138,9 @@ def check_identity(
     """Check that a tree, or an ID with the file that gives it, is the one that the caller means."""
     actual, source = (found.id, found.source) if isinstance(found, Tree) else found
     findings = []
-    if id == actual:
-        findings.append(passed("id.match", source, "has the expected ID"))
-    elif id is not None:
-        hint = _why(found, id) if isinstance(found, Tree) else ""
-        findings.append(failed("id.mismatch", source, f"has the ID {actual}, not {id}", hint))
+    if id is not None:
+        known = isinstance(found, Tree) and opening.compare_id(found, id)
+        findings.append(known or ids.compare(actual, id, source))
     if trust is None and name is None and registry is None:
         message = "no signer was checked; --trust FILE does that"
         return [*findings, not_checked("signer.unchecked", source, message, required=False)]
@@ -175,16 +150,3 @@ def check_identity(
         return findings + check_trust(actual, source, trust=trust, name=name, registry=registry)
     except CheckError as error:
         return [*findings, *error.findings]
-
-
-def _why(tree: Tree, id: str) -> str:
-    """Name the likely accident behind an ID that differs."""
-    if tree.hash != ids.hash_name(id):
-        return "the two IDs use different hashes; extract the bundle and verify the folder"
-    if isinstance(tree, Bundle):
-        return ""
-    from bundlefmt.bundle.compare import LINE_ENDS, id_with_lf
-
-    if id_with_lf(tree) == id:
-        return LINE_ENDS
-    return "`bundlefmt diff BUNDLE FOLDER` names the files that differ"

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 
 from bundlefmt.api import opening
 from bundlefmt.bundle.compare import Difference, compare
@@ -44,7 +45,7 @@ def diff(
             trees[name] = bundle = stack.enter_context(opening.open_bundle(name, limits))
             findings = check_contents(bundle, threads, progress)
             if findings[0].status is Status.FAILED:
-                raise CheckError(*findings)
+                raise CheckError(*(replace(f, subject=f"{name}: {f.subject}") for f in findings))
         hash = trees[bundles[0]].hash if bundles else None
         for name in names:
             if name not in trees:

@@ -3,13 +3,16 @@
 import os
 import posixpath
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Unpack
 
 from bundlefmt.api import opening
 from bundlefmt.api.checks import check_identity
+from bundlefmt.api.opening import FolderOptions
 from bundlefmt.bundle import disclosure, membership
 from bundlefmt.bundle.credentials import Scan
 from bundlefmt.bundle.disclosure import Origin
+from bundlefmt.bundle.folder import Folder
 from bundlefmt.bundle.globs import Globs
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.source import open_regular
@@ -17,7 +20,17 @@ from bundlefmt.bundle.tree import Entry, Tree
 from bundlefmt.bundle.walk import Selection
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.files import StrPath, check_free, write_file
-from bundlefmt.findings import Finding, Note, Progress, Report, counted, failed, not_checked, passed
+from bundlefmt.findings import (
+    Finding,
+    Note,
+    Progress,
+    Report,
+    Status,
+    counted,
+    failed,
+    not_checked,
+    passed,
+)
 from bundlefmt.signing.encoding import beside, read_small
 from bundlefmt.text import decode
 
@@ -33,11 +46,10 @@ def withhold(
     output: StrPath,
     *,
     force: bool = False,
-    hash: str | None = None,
-    follow_symlinks: bool = False,
     allow_secrets: Iterable[str] = (),
     limits: Limits = DEFAULT_LIMITS,
     progress: Progress | None = None,
+    **folder: Unpack[FolderOptions],
 ) -> Report:
     """Write a bundle with the ID of `path`, a bundle or folder, less the files that `globs` pick.
 
@@ -47,19 +59,10 @@ def withhold(
     name, target = os.fspath(path), os.fspath(output)
     if not (patterns := Globs(globs)):
         raise UsageError("name the files to withhold; '*' is all of them")
-    if os.path.exists(target) and os.path.exists(name) and os.path.samefile(name, target):
-        raise UsageError(f"{target} is the source too, and would lose those files for good")
-    check_free(target, replace=force)
+    check_free(target, replace=force, source=name)
     sides = _side_files(name, target, force)
-    locations: dict[str, str] = {}
-    tree: Tree
-    if os.path.isdir(name):
-        selection = Selection(follow_symlinks=follow_symlinks, bundles=(target,))
-        tree = folder = opening.open_folder(name, selection, hash, limits, None, progress)
-        locations = folder.locations
-    else:
-        tree = opening.open(name, hash=hash, limits=limits)
-    with tree:
+    with opening.open_for(None, name, limits, None, progress, leaving=(target,), **folder) as tree:
+        locations = tree.locations if isinstance(tree, Folder) else {}
         digests, notes = disclosure.chosen(tree, patterns)
 
         def origin(entry: Entry) -> Origin:
@@ -86,20 +89,19 @@ def restore(
 ) -> Report:
     """Write the bundle `path` again, with its withheld content taken from `folder`.
 
-    Files are found by digest, under any name. The report is true if none is withheld any more.
-    Raises `CheckError` if the folder has none of them, or another file under one's path.
+    Files are found by digest, under any name, also in another bundle. The report is true if none
+    is withheld any more. Raises `CheckError` if the folder has none of them, or another file under
+    one's path.
     """
     name, target = os.fspath(path), os.fspath(output)
-    check_free(target, replace=force)
+    check_free(target, replace=force, source=folder)
     sides = _side_files(name, target, force)
-    with opening.open_bundle(name, limits) as bundle:
-        selection = Selection(
-            all_files=True, follow_symlinks=follow_symlinks, bundles=(name, target)
-        )
-        source = opening.open_folder(
-            os.fspath(folder), selection, bundle.hash, limits, None, progress
-        )
-        found = {(entry.size, entry.digest): entry.path for entry in source}
+    selection = Selection(all_files=True, follow_symlinks=follow_symlinks, bundles=(name, target))
+    with (
+        opening.open_bundle(name, limits) as bundle,
+        _holding(os.fspath(folder), bundle, selection, limits, progress) as source,
+    ):
+        found = {(e.size, e.digest): e.path for e in source if not e.withheld}
 
         def origin(entry: Entry) -> Origin:
             if not entry.withheld:
@@ -110,7 +112,7 @@ def restore(
         left = [entry.path for entry in bundle if origin(entry) is None]
         count = sum(entry.withheld for entry in bundle) - len(left)
         absent = [_absent(path, source) for path in left]
-        if (absent and not count) or any(path in source for path in left):
+        if (absent and not count) or any(each.status is Status.FAILED for each in absent):
             raise CheckError(*absent)
         disclosure.rewrite(bundle, origin, target, force=force, limits=limits, progress=progress)
     done = passed("restore.written", target, f"has {counted(count, 'file')} back")
@@ -118,8 +120,23 @@ def restore(
     return Report((*report.findings, *absent), report.id, report.notes)
 
 
+def _holding(
+    name: str, bundle: Tree, selection: Selection, limits: Limits, progress: Progress | None
+) -> Tree:
+    """Open where withheld files come from: a folder, one such file, or a bundle that has them."""
+    tree = opening.open_folder(name, selection, bundle.hash, limits, None, progress)
+    if os.path.isfile(name) and not {e.digest for e in tree} & {e.digest for e in bundle}:
+        with suppress(CheckError):
+            other = opening.open_bundle(name, limits)
+            if other.hash == bundle.hash:
+                return other
+            other.close()
+            raise UsageError(f"{name} has another hash", "extract it, and name that folder")
+    return tree
+
+
 def _absent(path: str, source: Tree) -> Finding:
-    if path in source:
+    if path in source and not source.entry(path).withheld:
         return failed("restore.differs", path, f"is another file in {source.source}")
     return not_checked("content.withheld", path, f"is not in {source.source}, and stays withheld")
 
@@ -141,6 +158,7 @@ def prove(
     with opening.open(path, limits=limits, progress=progress) as tree:
         proof = membership.prove(tree, file.removeprefix("./"))
     target = posixpath.basename(proof.path) + ".proof" if output is None else os.fspath(output)
+    check_free(target, replace=force, source=path)
     sides = _side_files(tree.source, target, force)
     write_file(target, proof.to_bytes(), replace=force)
     return _written(passed("member.written", target, f"proves {proof.path}"), tree, sides)

@@ -4,9 +4,10 @@ import json
 import os
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Unpack
 
 from bundlefmt.api.checks import checked
+from bundlefmt.api.opening import FolderOptions
 from bundlefmt.bundle.frames import FRAME
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.tree import Tree
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 FORMATS = ("tar", "checksums", "in-toto")
 
+_COMPRESSED = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip")
 _PAYLOAD_TYPE = "application/vnd.in-toto+json"
 
 
@@ -33,9 +35,12 @@ def export(
     force: bool = False,
     id: str | None = None,
     trust: "Policy | StrPath | None" = None,
+    name: str | None = None,
+    registry: StrPath | None = None,
     allow_withheld: bool = False,
     limits: Limits = DEFAULT_LIMITS,
     progress: Progress | None = None,
+    **folder: Unpack[FolderOptions],
 ) -> Report:
     """Check `path` as `verify` does, then write it as `tar`, `checksums` or `in-toto`.
 
@@ -46,16 +51,21 @@ def export(
         raise UsageError(f"there is no format {format!r}", f"use one of {', '.join(FORMATS)}")
     if (format == "in-toto") != (key is not None):
         raise UsageError("in-toto needs a key, given with --key, and no other format takes one")
-    check_free(output, replace=force)
+    if format == "tar" and os.fspath(output).lower().endswith(_COMPRESSED):
+        raise UsageError(f"{output} would be a plain tar", "name it .tar, then compress it")
+    check_free(output, replace=force, source=path)
     signer = None if key is None else as_signer(key)
     with (
         checked(
             path,
             id=id,
             trust=trust,
+            name=name,
+            registry=registry,
             allow_withheld=allow_withheld,
             limits=limits,
             progress=progress,
+            **folder,
         ) as (tree, findings),
         new_file(output, replace=force) as file,
     ):

@@ -65,9 +65,9 @@ def _on_all(
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     names = [name for path in given for name in _matches(os.fspath(path))]
     if options.get("trust") is not None:  # Read once, and so the same for every worker.
-        from bundlefmt.signing.policy import as_policy
+        from bundlefmt.signing.policy import as_rules
 
-        options["trust"] = as_policy(options["trust"])
+        options["trust"] = as_rules(options["trust"])
     if executor:
         options["threads"] = options.get("threads") or 1
     reports = jobs.spread(partial(_run, job, os.getcwd(), options), names, executor, progress)

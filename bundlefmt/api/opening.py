@@ -3,16 +3,18 @@
 import os
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
+from bundlefmt.bundle import ids
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.reader import Bundle
 from bundlefmt.bundle.tree import Tree
 from bundlefmt.core import hashes
 from bundlefmt.core.hashes import Hash
-from bundlefmt.errors import UsageError
+from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.files import StrPath
-from bundlefmt.findings import Progress
+from bundlefmt.findings import Finding, Progress
 
 if TYPE_CHECKING:
     from bundlefmt.bundle.folder import Folder
@@ -21,9 +23,19 @@ if TYPE_CHECKING:
 _LONG_JOB = 64 << 20  # About three seconds of pure BLAKE3.
 
 
+class FolderOptions(TypedDict, total=False):
+    """How a folder is read, for the calls that pass this on to `open`."""
+
+    hash: str | None
+    exclude: Iterable[str]
+    all_files: bool
+    follow_symlinks: bool
+
+
 def open(
     path: StrPath,
     *,
+    id: str | None = None,
     hash: str | None = None,
     exclude: Iterable[str] = (),
     all_files: bool = False,
@@ -36,51 +48,92 @@ def open(
 
     Opening a bundle checks its structure and not yet its content; `verify` checks all of it.
     A folder is hashed now, with `hash` (SHA-256 if None), taking the files that `pack` would.
-    Raises `CheckError` for input that is refused.
+    Raises `CheckError` for input that is refused, or that does not have the ID `id`.
     """
-    name = os.fspath(path)
-    hash = hash and hash_named(hash).name
-    if not os.path.isdir(name):
-        bundle = open_bundle(name, limits)
-        if exclude or hash not in (None, bundle.hash):
-            bundle.close()
-            raise UsageError(
-                f"{name} is a bundle, so its files and its hash ({bundle.hash}) are fixed",
-                "--exclude and --hash are for folders",
-            )
-        return bundle
-    from bundlefmt.bundle.walk import Selection
+    id = None if id is None else ids.parse(id)
+    tree = open_for(
+        id,
+        path,
+        limits,
+        threads,
+        progress,
+        hash=hash,
+        exclude=exclude,
+        all_files=all_files,
+        follow_symlinks=follow_symlinks,
+    )
+    if id is not None and id != tree.id:
+        with tree:
+            raise CheckError(compare_id(tree, id))
+    return tree
 
-    selection = Selection(exclude=exclude, all_files=all_files, follow_symlinks=follow_symlinks)
-    return open_folder(name, selection, hash, limits, threads, progress)
 
-
-def identify(
+def open_for(
+    id: str | None,
     path: StrPath,
+    limits: Limits,
+    threads: int | None,
+    progress: Progress | None,
     *,
     hash: str | None = None,
     exclude: Iterable[str] = (),
     all_files: bool = False,
     follow_symlinks: bool = False,
+    leaving: tuple[str, ...] = (),
+) -> Tree:
+    """Open a tree that is to be compared with the parsed `id`, so with that ID's hash."""
+    name = os.fsdecode(path)
+    hash = hash and hash_named(hash).name
+    if os.path.isdir(name):
+        from bundlefmt.bundle.walk import Selection
+
+        selection = Selection(
+            exclude=exclude, all_files=all_files, follow_symlinks=follow_symlinks, bundles=leaving
+        )
+        hash = hash or (id and ids.hash_name(id))
+        return open_folder(name, selection, hash, limits, threads, progress)
+    bundle = open_bundle(name, limits)
+    if exclude or hash not in (None, bundle.hash):
+        bundle.close()
+        raise UsageError(
+            f"{name} is a bundle, so its files and its hash ({bundle.hash}) are fixed",
+            "--exclude and --hash are for folders",
+        )
+    return bundle
+
+
+def identify(
+    path: StrPath,
+    *,
     limits: Limits = DEFAULT_LIMITS,
     threads: int | None = None,
     progress: Progress | None = None,
+    **folder: Unpack[FolderOptions],
 ) -> str:
     """Return the ID of a folder, or the ID that a bundle's manifest gives. See `open`."""
-    with open(
-        path,
-        hash=hash,
-        exclude=exclude,
-        all_files=all_files,
-        follow_symlinks=follow_symlinks,
-        limits=limits,
-        threads=threads,
-        progress=progress,
-    ) as tree:
+    with open_for(None, path, limits, threads, progress, **folder) as tree:
         return tree.id
 
 
+def compare_id(tree: Tree, id: str) -> Finding:
+    """Compare a tree with a parsed ID, naming the likely accident behind a difference."""
+    finding = ids.compare(tree.id, id, tree.source)
+    if tree.id == id or (isinstance(tree, Bundle) and tree.hash == ids.hash_name(id)):
+        return finding
+    from bundlefmt.bundle.compare import LINE_ENDS, id_with_lf
+
+    if tree.hash != ids.hash_name(id):
+        hint = "the two IDs use different hashes; extract the bundle and verify the folder"
+    elif id_with_lf(tree) == id:
+        hint = LINE_ENDS
+    else:
+        hint = "`bundlefmt diff BUNDLE FOLDER` names the files that differ"
+    return replace(finding, hint=hint)
+
+
 def open_bundle(name: str, limits: Limits) -> Bundle:
+    if os.path.isdir(name):
+        raise UsageError(f"{name} is a folder, and a bundle is needed here")
     bundle = Bundle(name, limits)
     _warn_if_slow(hash_named(bundle.hash), bundle.layout.starts[-1:])
     return bundle

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from bundlefmt.api import opening
@@ -16,7 +16,7 @@ from bundlefmt.bundle.source import open_regular
 from bundlefmt.bundle.walk import Found, Selection
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.files import StrPath, check_free
-from bundlefmt.findings import Progress
+from bundlefmt.findings import Note, Progress
 
 
 def pack(
@@ -44,13 +44,12 @@ def pack(
     source, output = os.fspath(source), os.fspath(output)
     level = frames.level_of(compress)
     settings = Settings(opening.hash_named(hash), level, limits, force, threads, progress)
-    if os.path.isfile(output) and os.path.samefile(source, output):
-        raise UsageError(f"{output} is both the source and the output")
     selection = Selection(
         exclude=exclude, all_files=all_files, follow_symlinks=follow_symlinks, bundles=(output,)
     )
     scan = Scan(allow_secrets)
-    check_free(output, replace=force)
+    check_free(output, replace=force, source=source)
+    signed = _signed_as(output, limits)
     with ExitStack() as stack:
         if from_archive:
             found = stack.enter_context(_archive(source, selection, limits))
@@ -58,7 +57,17 @@ def pack(
             found = opening.find_files(source, selection, settings.hash, limits)
         advice = missing_samples(found.files)
         packed = packing.pack(found, output, settings, scan)
+    stale = [path for path, id in signed.items() if id != packed.id]
+    advice += (Note("side.stale", path, "is for the bundle that was replaced") for path in stale)
     return replace(packed, notes=(*packed.notes, *scan.notes, *advice))
+
+
+def _signed_as(output: str, limits: Limits) -> dict[str, str]:
+    """Return the side files of a bundle that is about to be replaced, with its ID."""
+    sides = [output + suffix for suffix in walk.SIDE_FILES if os.path.exists(output + suffix)]
+    with suppress(CheckError, OSError):
+        return dict.fromkeys(sides, opening.identify(output, limits=limits)) if sides else {}
+    return {}
 
 
 @contextmanager

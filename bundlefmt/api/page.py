@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from bundlefmt.api import opening
-from bundlefmt.api.checks import check_identity, hash_for
+from bundlefmt.api.checks import check_identity
+from bundlefmt.api.opening import FolderOptions
 from bundlefmt.api.replay import Replay
 from bundlefmt.bundle import ids
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
@@ -15,9 +16,9 @@ from bundlefmt.bundle.tree import Entry, Tree
 from bundlefmt.bundle.verify import check_contents, check_withheld
 from bundlefmt.errors import CheckError
 from bundlefmt.files import StrPath, check_free, write_file
-from bundlefmt.findings import Finding, Progress, Status, not_checked
+from bundlefmt.findings import Finding, Progress, not_checked, unmet
 from bundlefmt.lanes.tables import table_in
-from bundlefmt.receipts import scores
+from bundlefmt.receipts.replayed import runs_in
 from bundlefmt.replaying.model import ReplayReport
 from bundlefmt.report import lanes, page, receipts, studies
 from bundlefmt.report.markup import Html
@@ -35,7 +36,8 @@ def write_report(
     force: bool = False,
     claims: str | Iterable[str] = (),
     require: str | None = None,
-    dataset: str | Iterable[str] = (),
+    datasets: str | Iterable[str] = (),
+    bootstrap: bool = False,
     scorer: scoring.Command | None = None,
     id: str | None = None,
     trust: "Policy | StrPath | None" = None,
@@ -44,31 +46,32 @@ def write_report(
     allow_withheld: bool = False,
     limits: Limits = DEFAULT_LIMITS,
     progress: Progress | None = None,
+    **folder: Unpack[FolderOptions],
 ) -> ReplayReport:
     """Do as `replay` does, write the result as a page, and return it, whatever its verdict.
 
-    A bundle with no scores can pass, unless `claims`, `require` or `dataset` asks for some.
+    A bundle with no scores can pass, unless `claims`, `require` or `datasets` asks for some.
     """
-    asked = Replay(None, None, claims, require, dataset, False, scorer)
-    check_free(output, replace=force)
+    asked = Replay(None, None, claims, require, datasets, bootstrap, scorer)
+    check_free(output, replace=force, source=path)
     identity: list[Finding] = []
     entries: list[Entry] = []
     exhibits: list[Html | None] = []
     try:
         id = None if id is None else ids.parse(id)
-        with opening.open(path, hash=hash_for(path, id), limits=limits, progress=progress) as tree:
+        with opening.open_for(id, path, limits, None, progress, **folder) as tree:
             entries, identity = list(tree), check_identity(tree, id, trust, name, registry)
             findings = identity
             if isinstance(tree, Bundle):
                 whole = check_contents(tree, None, progress)
                 findings = [*whole, *identity, *check_withheld(tree, allow_withheld)]
-            if any(f.required and f.status is not Status.PASSED for f in findings):
+            if unmet(findings):
                 skipped = not_checked("claim.none", tree.source, "its scores were not replayed")
                 report = ReplayReport((*findings, skipped), tree.id, required=asked.required)
             else:
                 report = asked.on(tree, findings, limits, progress)
                 exhibits = list(_exhibits(tree))
-                if not (claims or require or dataset):
+                if not (claims or require or datasets):
                     report = replace(report, findings=tuple(map(_unasked, report.findings)))
     except CheckError as error:
         report = ReplayReport(error.findings, required=asked.required)
@@ -86,8 +89,8 @@ def _unasked(finding: Finding) -> Finding:
 def _exhibits(tree: Tree) -> Iterator[Html | None]:
     for folder, study in studies_in(tree):
         yield studies.exhibit(folder, study)
-    for score in scores(tree).values():
-        yield receipts.exhibit(score.figures)
+    for run in runs_in(tree):
+        yield receipts.exhibit(run.figures)
     yield lanes.exhibit(table_in(tree))
 
 

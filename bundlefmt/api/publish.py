@@ -9,7 +9,7 @@ from bundlefmt.api.checks import checked
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.reader import Bundle
 from bundlefmt.errors import UsageError
-from bundlefmt.files import StrPath, write_file
+from bundlefmt.files import StrPath, check_free, write_file
 from bundlefmt.findings import Note, Progress, Report
 from bundlefmt.registry import entries, proofs
 from bundlefmt.registry.admission import Admission, admit_release
@@ -33,7 +33,7 @@ def publish(
     version: str,
     key: Signer | StrPath,
     author: Signer | StrPath | None = None,
-    require_replay: bool = False,
+    require_replay: bool | str = False,
     admission: Admission | None = None,
     allow_withheld: bool = False,
     limits: Limits = DEFAULT_LIMITS,
@@ -42,8 +42,9 @@ def publish(
     """Store a bundle in the registry `directory`, log it as a release and write its proof.
 
     `key` is the operator's; `author` signs the release if that is another key. The seals in
-    `bundle`.sig go into the entry. `admission` is given the path of the registry's own copy, and
-    its report must hold. Publishing the same thing twice adds nothing. Raises `CheckError`.
+    `bundle`.sig go into the entry. `require_replay` may also name the level. `admission` is given
+    the path of the registry's own copy, and its report must hold. Publishing the same thing twice
+    adds nothing. Raises `CheckError`.
     """
     name, version, operator = names.name(name), names.version(version), as_signer(key)
     signer = operator if author is None else as_signer(author)
@@ -75,12 +76,11 @@ def submit(
     """
     fields = names.origin(origin), names.name(name), names.version(version)
     signer = as_signer(key)
-    with checked(bundle, allow_withheld=allow_withheld, limits=limits, progress=progress) as (
-        tree,
-        _,
-    ):
+    opening = checked(bundle, allow_withheld=allow_withheld, limits=limits, progress=progress)
+    with opening as (tree, _):
         entry = _release(signer, bundle, tree.id, *fields)
     path = beside(bundle, ENTRY_SUFFIX) if output is None else os.fspath(output)
+    check_free(path, replace=force, source=bundle)
     write_file(path, statements.to_text(entry), replace=force)
     return Signed(tree.id, path, entry[0].key, True, tree.notes)
 
@@ -91,7 +91,7 @@ def admit(
     bundle: StrPath | None = None,
     *,
     key: Signer | StrPath,
-    require_replay: bool = False,
+    require_replay: bool | str = False,
     admission: Admission | None = None,
     allow_withheld: bool = False,
     limits: Limits = DEFAULT_LIMITS,
@@ -170,14 +170,16 @@ def _as_file(
 
 
 def _admission(
-    require_replay: bool, other: Admission | None, allow_withheld: bool, limits: Limits
+    require_replay: bool | str, other: Admission | None, allow_withheld: bool, limits: Limits
 ) -> Admission | None:
     if not require_replay:
         return other
     from bundlefmt.api.replay import replay
 
+    level = None if require_replay is True else require_replay
+
     def both(path: str) -> Report:
-        report = replay(path, allow_withheld=allow_withheld, limits=limits)
+        report = replay(path, require=level, allow_withheld=allow_withheld, limits=limits)
         return other(path) if report and other else report
 
     return both

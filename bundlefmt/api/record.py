@@ -17,7 +17,7 @@ from bundlefmt.api.pack import pack
 from bundlefmt.bundle.tree import Tree
 from bundlefmt.bundle.zips import Zip, ZipError
 from bundlefmt.errors import CheckError, UsageError
-from bundlefmt.files import StrPath, naming, os_error
+from bundlefmt.files import StrPath, check_free, naming, os_error
 from bundlefmt.findings import Finding, Note, Report, counted, failed, not_checked, passed
 from bundlefmt.replaying.http.exchanges import EXCHANGES, RESULTS, RUN, Run
 from bundlefmt.replaying.http.redaction import Redactor
@@ -108,10 +108,7 @@ def record(
 
 def _check_places(output: str, results: str, force: bool) -> list[Note]:
     """Refuse now what would otherwise come to light only after a long and costly run."""
-    if os.path.isdir(output):
-        raise os_error(errno.EISDIR, output)
-    if os.path.lexists(output) and not force:
-        raise os_error(errno.EEXIST, output)
+    check_free(output, replace=force)
     if os.path.realpath(output).startswith(os.path.join(os.path.realpath(results), "")):
         raise UsageError(f"{output} would be inside {results}", "give the results their own folder")
     os.makedirs(results, exist_ok=True)

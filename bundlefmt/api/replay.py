@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from bundlefmt.api import opening
 from bundlefmt.api.checks import checked
+from bundlefmt.api.opening import FolderOptions
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.tree import Tree
 from bundlefmt.errors import CheckError, UsageError
@@ -17,8 +18,9 @@ from bundlefmt.files import StrPath, os_error
 from bundlefmt.findings import Finding, Progress
 from bundlefmt.lanes import reader as lanes
 from bundlefmt.receipts import reader as receipts
-from bundlefmt.replaying import datasets, engine
+from bundlefmt.replaying import engine
 from bundlefmt.replaying.claims import reader as claims_json
+from bundlefmt.replaying.datasets import parse as parse_dataset
 from bundlefmt.replaying.http import exchanges
 from bundlefmt.replaying.inspect import reader as inspect
 from bundlefmt.replaying.job import Job, Reader
@@ -48,7 +50,7 @@ def replay(
     results: StrPath | None = None,
     claims: str | Iterable[str] = (),
     require: str | None = None,
-    dataset: str | Iterable[str] = (),
+    datasets: str | Iterable[str] = (),
     bootstrap: bool = False,
     scorer: scoring.Command | None = None,
     id: str | None = None,
@@ -59,12 +61,13 @@ def replay(
     limits: Limits = DEFAULT_LIMITS,
     threads: int | None = None,
     progress: Progress | None = None,
+    **folder: Unpack[FolderOptions],
 ) -> ReplayReport:
     """Check that the numbers reported in a bundle or folder follow from its evidence.
 
     No model is called, and no code from the bundle is run. The report is true if nothing failed
     and each value that the `claims` globs select (by default, all) reached the level `require`
-    (by default "rescored"). `dataset` demands digests of the questions and targets. `bootstrap`
+    (by default "rescored"). `datasets` demands digests of the questions and targets. `bootstrap`
     repeats bootstrapped standard errors however long they take. `scorer` is your own command for a
     study whose scorer is not built in. The other arguments are those of `verify`, whose checks
     come first.
@@ -72,7 +75,7 @@ def replay(
     With a `command`, that is run against the exchanges that `record` kept, and the default level
     is "rerun". It writes to `{results}`: a temporary folder, or the new or empty one `results`.
     """
-    asked = Replay(command, results, claims, require, dataset, bootstrap, scorer)
+    asked = Replay(command, results, claims, require, datasets, bootstrap, scorer)
     try:
         with checked(
             path,
@@ -84,6 +87,7 @@ def replay(
             limits=limits,
             threads=threads,
             progress=progress,
+            **folder,
         ) as (tree, findings):
             return asked.on(tree, findings, limits, progress)
     except CheckError as error:
@@ -104,15 +108,15 @@ class Replay:
         results: StrPath | None,
         claims: str | Iterable[str],
         require: str | None,
-        dataset: str | Iterable[str],
+        pins: str | Iterable[str],
         bootstrap: bool,
         scorer: scoring.Command | None,
     ) -> None:
         self.required = _level(require or (Level.RESCORED if command is None else Level.RERUN))
         if command is None and (results is not None or self.required is Level.RERUN):
-            raise UsageError("a rerun needs the command to run", "put your command after --")
+            raise UsageError("a rerun needs the command to run", "give it to `replay`, after --")
         self._command, self._results, self._bootstrap = command, results, bootstrap
-        self._globs, self._pins = _each(claims), [datasets.parse(pin) for pin in _each(dataset)]
+        self._globs, self._pins = _each(claims), [*map(parse_dataset, _each(pins))]
         studies = partial(study.read, scorer=scoring.command_of(scorer))
         self._readers: list[Reader] = [
             *READERS,

@@ -1,6 +1,10 @@
 """Verify a bundle or folder, then seal it."""
 
+from dataclasses import replace
+from typing import Unpack
+
 from bundlefmt.api.checks import checked
+from bundlefmt.api.opening import FolderOptions
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.files import StrPath
 from bundlefmt.findings import Progress
@@ -19,6 +23,7 @@ def sign(
     allow_withheld: bool = False,
     limits: Limits = DEFAULT_LIMITS,
     progress: Progress | None = None,
+    **folder: Unpack[FolderOptions],
 ) -> Signed:
     """Check `path` as `verify` does, then add a seal of its ID to `path`.sig.
 
@@ -26,7 +31,9 @@ def sign(
     bundle, `CheckError` is raised unless `force`, which drops it.
     """
     signer = as_signer(key)
-    opening = checked(path, id=id, allow_withheld=allow_withheld, limits=limits, progress=progress)
+    opening = checked(
+        path, id=id, allow_withheld=allow_withheld, limits=limits, progress=progress, **folder
+    )
     with opening as (tree, _):
         signed = seals.add(beside(path, seals.SUFFIX), tree.id, signer, force=force)
-        return Signed(signed.id, signed.path, signed.key, signed.added, tree.notes + signed.notes)
+        return replace(signed, notes=tree.notes + signed.notes)

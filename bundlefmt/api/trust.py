@@ -9,7 +9,7 @@ from bundlefmt.findings import Finding, Report, failed, not_checked, passed
 from bundlefmt.registry import checkpoints, entries, proofs
 from bundlefmt.signing import names, seals
 from bundlefmt.signing.encoding import beside
-from bundlefmt.signing.policy import Policy, as_policy
+from bundlefmt.signing.policy import Policy, Rules, as_rules
 from bundlefmt.signing.statements import Statement
 
 
@@ -25,7 +25,7 @@ def check_trust(
     if trust is None:
         hint = "without one, anybody's registry would do"
         raise UsageError("--name and --registry need a policy, given with --trust", hint)
-    policy = as_policy(trust)
+    policy = as_rules(trust)
     if not policy.signers:
         raise UsageError(f"{policy.source} names no signer", "add a [[signer]] to a TOML policy")
     if not policy.log.logs and (name is not None or registry is not None):
@@ -46,7 +46,7 @@ def check_trust(
     return [*policy.skipped, *found]
 
 
-def _sealed(id: str, path: str, policy: Policy, bare: Sequence[Statement]) -> list[Finding]:
+def _sealed(id: str, path: str, policy: Rules, bare: Sequence[Statement]) -> list[Finding]:
     if not bare and os.path.exists(beside(path, proofs.SUFFIX)):
         hint = "a registry's proof lies beside it; to check that, give the registry's trust.toml"
         return [failed("signer.missing", path, "no signature was found", hint)]
@@ -54,7 +54,7 @@ def _sealed(id: str, path: str, policy: Policy, bare: Sequence[Statement]) -> li
 
 
 def _offline(
-    id: str, path: str, policy: Policy, bare: Sequence[Statement], name: str | None
+    id: str, path: str, policy: Rules, bare: Sequence[Statement], name: str | None
 ) -> list[Finding]:
     subject = beside(path, proofs.SUFFIX)
     proof = proofs.read(subject)
@@ -78,7 +78,9 @@ def _named(release: Statement, wanted: str, path: str) -> Finding:
     name, version = names.reference(wanted)
     title = entries.title(release)
     if release["name"] != name or version not in (None, release["version"]):
-        return failed("release.name", path, f"is the release {title}, not {wanted.strip()}")
+        message = f"is shown to be the release {title}, not {wanted.strip()}"
+        hint = "if it has that name too, `bundlefmt registry prove --name` writes the proof of it"
+        return failed("release.name", path, message, hint)
     if version is None:
         message = f"is {title}, and a proof file cannot show that this is the current {name}"
         return not_checked("release.latest", path, message, "give N@V, or --registry LOCATION")
@@ -88,7 +90,7 @@ def _named(release: Statement, wanted: str, path: str) -> Finding:
 def _online(
     id: str,
     path: str,
-    policy: Policy,
+    policy: Rules,
     bare: Sequence[Statement],
     name: str | None,
     location: StrPath,

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
+from pathlib import PurePath
 from typing import IO, Self
 
 from bundlefmt.api import opening
@@ -45,7 +46,7 @@ class Writer:
     ) -> None:
         level = frames.level_of(compress)
         self._settings = Settings(opening.hash_named(hash), level, limits, force, threads, progress)
-        self._output = os.path.abspath(output)
+        self._shown, self._output = os.fspath(output), os.path.abspath(output)
         self._scan = Scan(allow_secrets)
         self._files: dict[str, str] = {}
         self._folders: set[str] = set()
@@ -66,20 +67,21 @@ class Writer:
             raise UsageError("a bundle has no ID until its writer is closed")
         return self._packed.id
 
-    def add_bytes(self, path: str, data: bytes) -> None:
+    def add_bytes(self, path: str | PurePath, data: bytes) -> None:
         self._add({path: [data]})
 
-    def add_stream(self, path: str, stream: IO[bytes]) -> None:
+    def add_stream(self, path: str | PurePath, stream: IO[bytes]) -> None:
         """Add what a binary stream gives from here to its end."""
         self._add({path: iter(lambda: stream.read(frames.FRAME) or b"", b"")})
 
-    def add_file(self, path: str, source: StrPath) -> None:
+    def add_file(self, path: str | PurePath, source: StrPath) -> None:
+        """Add the file `source` under the name `path`."""
         if not os.path.isfile(source):
             os.stat(source)  # Raises the exact reason, if it is not there.
             raise os_error(errno.EINVAL, source, "Not a regular file")
-        self._add({path: pieces_of(path, os.path.realpath(source))})
+        self._add({path: pieces_of(str(path), os.path.realpath(source))})
 
-    def add_folder(self, source: StrPath, under: str = "") -> None:
+    def add_folder(self, source: StrPath, *, under: str = "") -> None:
         """Add the files that `pack` would take from `source`, below the path `under`."""
         selection = walk.Selection(bundles=(self._output,))
         found = walk.find(os.fspath(source), selection, self._settings.limits)
@@ -97,7 +99,7 @@ class Writer:
                 found = walk.Found(dict(sorted(self._files.items())), self._notes)
                 advice = (*self._scan.notes, *missing_samples(found.files))
                 packed = packing.pack(found, self._output, self._settings)
-                self._packed = replace(packed, notes=packed.notes + advice)
+                self._packed = replace(packed, path=self._shown, notes=packed.notes + advice)
                 self._remove_spool()
             return self._packed
 
@@ -119,12 +121,12 @@ class Writer:
         if not self._remove_spool.alive:
             raise UsageError(f"the writer of {self._output} is closed")
 
-    def _add(self, contents: dict[str, Iterable[bytes]]) -> None:
+    def _add(self, contents: dict[str | PurePath, Iterable[bytes]]) -> None:
         self._check_open()
         copies: dict[str, str] = {}
         try:
             for name, pieces in contents.items():
-                path = paths.normalized(name)
+                path = paths.normalized(name.as_posix() if isinstance(name, PurePath) else name)
                 if fault := paths.writer_fault(path):
                     raise CheckError(fault)
                 copies[path] = os.path.join(self._spool, str(next(self._numbers)))

@@ -1,5 +1,6 @@
 """Leaving content out of a bundle, and putting it back. The ID stays as it is."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -20,6 +21,7 @@ Origin = tuple[Tree, str] | None
 """The tree and path from which an entry's content comes, or None if it is withheld."""
 
 _GUESSABLE = 1024
+_SAMPLES = re.compile(r"(?:^|/)(?:samples[^/]*\.jsonl|exchanges\.jsonl|[^/]*\.eval)\Z")
 _LOGS = (".jsonl", ".eval", ".csv")
 
 
@@ -41,9 +43,11 @@ def chosen(tree: Tree, patterns: Globs) -> tuple[set[bytes], list[Note]]:
         )
     short = [entry.path for entry in picked if entry.size < _GUESSABLE]
     logs = [entry.path for entry in picked if entry.path.lower().endswith(_LOGS)]
+    kept = [path for path in tree.paths if path not in paths and _SAMPLES.search(path)]
     return set(names), [
         *one_note("withhold.guessable", short, "is short, and its digest confirms a guess at it"),
-        *one_note("withhold.samples", logs, "no score that rests on it can be replayed"),
+        *one_note("withhold.samples", logs, "a score that rests on it cannot be replayed"),
+        *one_note("withhold.repeated", kept, "stays, and may repeat text that was withheld"),
     ]
 
 

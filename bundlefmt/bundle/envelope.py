@@ -17,6 +17,7 @@ FOOTER_SIZE = 32
 
 _FIELDS = struct.Struct(">QQI")
 _AGAIN = "copy or download it again"
+_BESIDE = "name the bundle; this file is found beside it"
 _BINARY = "copy it as binary; in git, mark it -text in .gitattributes"
 # What people end up with in place of a bundle: how it begins, what it is, what to do.
 _LOOKALIKES = (
@@ -29,6 +30,9 @@ _LOOKALIKES = (
     (rb"(?s).{257}ustar", "a tar archive", "`bundlefmt pack` makes a bundle"),
     (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body)", "an HTML page", "check the address"),
     (rb"\s*<\?xml", "XML, perhaps a server's error", "check the address"),
+    (rb"0oRYPa", "a signature or an entry", _BESIDE),
+    (rb"c2sp\.org/tlog-proof", "a registry's proof", _BESIDE),
+    (rb'\{\s*"kind": "bundlefmt/file-proof', "the proof of one file", "use verify FILE --proof"),
     (rb"(\xef\xbb\xbf)?\s*[{\[]", "JSON", "give the folder that holds it, or pack that"),
     (rb"\x89BFM\r*\n\x1a", "a bundle whose line ends were converted", _BINARY),
     (rb"(?s)\xff\xfe..B\0F\0M\0", "a bundle that PowerShell's > saved as UTF-16", _BINARY),

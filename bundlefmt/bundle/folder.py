@@ -5,15 +5,17 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from bundlefmt.bundle import walk
 from bundlefmt.bundle.crew import Crew
 from bundlefmt.bundle.frames import FRAME
-from bundlefmt.bundle.limits import Limits, check_size
+from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits, check_size
+from bundlefmt.bundle.reader import Bundle
 from bundlefmt.bundle.source import READ_FLAGS
 from bundlefmt.bundle.tree import Listing, Tree
 from bundlefmt.bundle.walk import Found
-from bundlefmt.core.hashes import Hash
+from bundlefmt.core.hashes import SHA256, Hash
 from bundlefmt.errors import CheckError
-from bundlefmt.files import naming, os_error
+from bundlefmt.files import StrPath, naming, os_error
 from bundlefmt.findings import Progress, failed
 
 _SMALL = 128 << 10  # Smaller files are read faster by one thread than by several.
@@ -135,6 +137,15 @@ class Folder(Tree):
         path = self.paths[index]
         pieces = pieces_of(path, self.locations[path])
         return self._listing.matching(index, pieces, lambda: changed(path))
+
+
+def open_tree(path: StrPath, *, exclude: tuple[str, ...] = (), lone: bool = False) -> Tree:
+    """Open a bundle or a folder with the default settings. With `lone`, a file is a tree of one."""
+    name = os.fspath(path)
+    if not (lone or os.path.isdir(name)):
+        return Bundle(name)
+    found = walk.find(name, walk.Selection(exclude=exclude), DEFAULT_LIMITS)
+    return Folder(name, found, SHA256, DEFAULT_LIMITS)
 
 
 def _hash_all(

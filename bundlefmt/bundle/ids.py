@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from bundlefmt.core import hashes, merkle
 from bundlefmt.core.hashes import Hash
 from bundlefmt.errors import CheckError, UsageError
-from bundlefmt.findings import not_checked
+from bundlefmt.findings import Finding, failed, not_checked, passed
 
 VERSION = 1
 UPGRADE = "upgrade bundlefmt"
@@ -49,6 +49,12 @@ def parse(text: str) -> str:
             "an ID is bf1-sha256- or bf1-blake3- and then 64 hex digits, as `bundlefmt id` prints",
         )
     return id
+
+
+def compare(actual: str, expected: str, subject: str) -> Finding:
+    if actual == expected:
+        return passed("id.match", subject, "has the expected ID")
+    return failed("id.mismatch", subject, f"has the ID {actual}, not {expected}")
 
 
 def hash_name(id: str) -> str:

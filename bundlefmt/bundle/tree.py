@@ -168,7 +168,9 @@ class Tree(ABC):
     def _index(self, path: str) -> int:
         index = self._listing.find(path)
         if index is None:
-            raise os_error(errno.ENOENT, path, f"No such file in {self.source}")
+            error = os_error(errno.ENOENT, path, f"No such file in {self.source}")
+            error.add_note("`bundlefmt ls` lists its files, each by its whole path")
+            raise error
         return index
 
     @abstractmethod

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO, Any
@@ -16,7 +15,7 @@ from bundlefmt.lanes.evidence import Json
 from bundlefmt.replaying import datasets
 from bundlefmt.replaying.verdict import brief
 from bundlefmt.text import jsons
-from bundlefmt.text.decode import TextError
+from bundlefmt.text.decode import TextError, folded
 
 _OF_CYCLES = {"cycle": Field(type="count"), "op": Field(one_of=["probe", "teach"])}
 _TEXT, _TEXTS = Field(), Field(type="texts")
@@ -109,13 +108,13 @@ class _Shape:
             self._always |= set(CYCLE_FIELDS)
             self._fields |= _OF_CYCLES | {"domain": _TEXT}
         known = {*self._fields, *self._always, *(f for _, used in self._scored for f in used)}
-        self._names = {_fold(name): name for name in sorted(known)}
+        self._names = {folded(name): name for name in sorted(known)}
 
     def fit(self, row: Json) -> Json:
         """Return a row as a case. Raises `ValueError`."""
         case: Json = {}
         for typed, value in row.items():
-            name = self._names.get(_fold(typed), typed)
+            name = self._names.get(folded(typed), typed)
             if name in case:
                 raise ValueError(f"has the field {name} twice, spelled two ways")
             if value is not None:
@@ -134,10 +133,6 @@ class _Shape:
         except (ValueError, RecursionError):
             raise ValueError("holds NaN or an infinity, or is nested too deeply") from None
         return case
-
-
-def _fold(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def _fitted(name: str, field: Field, value: Any) -> Any:
@@ -160,7 +155,7 @@ def _fitted(name: str, field: Field, value: Any) -> Any:
 def _chosen(name: str, field: Field, text: str) -> str:
     if not field.one_of or text in field.one_of:
         return text
-    alike = [choice for choice in field.one_of if _fold(choice) == _fold(text)]
+    alike = [choice for choice in field.one_of if folded(choice) == folded(text)]
     if len(alike) != 1:
         raise ValueError(f"{name} has {brief(text)!r}, which is not {' or '.join(field.one_of)}")
     return alike[0]

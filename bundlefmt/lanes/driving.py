@@ -1,9 +1,10 @@
 """Putting cases to a system (spec/lanes.md, section 5). Replay never loads a user's code."""
 
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import reduce
 from importlib import import_module
 from typing import Any, Protocol
@@ -26,6 +27,10 @@ class System(Protocol):
 
     def respond(self, prompt: str, /) -> str | Mapping[str, Any]:
         """Return prose, or a turn with typed evidence."""
+
+
+class _Unfit(BaseException):
+    """What the factory made is no system at all. It passes every `catching`."""
 
 
 def imported(name: str) -> Callable[[], Any]:
@@ -64,9 +69,15 @@ def drive(
     """Run every case `lane.runs` times, and call `step` after each."""
     traces = [Trace(case=cases.key(lane, case), runs=[]) for case in rows]
     work = list(zip(rows, traces, strict=True))
-    for _ in range(lane.runs):
-        for group in [work] if lane.cycles else ([one] for one in work):
-            _session(lane, group, factory, step)
+    try:
+        with suppress(ValueError):  # Some callables do not tell their arguments.
+            inspect.signature(factory).bind()
+        for _ in range(lane.runs):
+            for group in [work] if lane.cycles else ([one] for one in work):
+                _session(lane, group, factory, step)
+    except (TypeError, _Unfit):
+        hint = "name a class that is made with no arguments and has `def respond(self, prompt)`"
+        raise UsageError(f"{getattr(factory, '__name__', factory)} makes no system", hint) from None
     return traces
 
 
@@ -88,6 +99,9 @@ def _session(
     with catching(failing(*(trace for _, trace in work))), ExitStack() as stack:
         system = factory()
         stack.callback(getattr(system, "close", lambda: None))
+        respond = getattr(system, "respond", None)
+        if not callable(respond) or inspect.iscoroutinefunction(respond):
+            raise _Unfit
         for case, trace in work:
             with catching(failing(trace)):
                 _converse(lane, case, system, trace)

@@ -1,17 +1,15 @@
 """Running lanes on a system, and sealing what it did."""
 
-import errno
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
 from bundlefmt.bundle.pack import seal
-from bundlefmt.files import StrPath, check_free, os_error
+from bundlefmt.files import StrPath, check_free
 from bundlefmt.findings import Finding, Note, Progress, Report, failed, not_checked, passed
 from bundlefmt.lanes import documents, driving, scoring, traces
 from bundlefmt.lanes.cases import key, plan
-from bundlefmt.lanes.definitions import Lane
+from bundlefmt.lanes.definitions import Lane, Metric
 from bundlefmt.lanes.driving import System
 from bundlefmt.lanes.evidence import Json
 from bundlefmt.lanes.scoring import Score, State
@@ -52,8 +50,6 @@ def run(
     planned = plan(lanes, cases)
     if output is not None:
         check_free(output, replace=force)
-        if not os.path.isdir(os.path.dirname(output) or "."):
-            raise os_error(errno.ENOENT, output)
     factory = driving.imported(system) if isinstance(system, str) else system
     name = model_id or getattr(factory, "__name__", type(factory).__name__)
     step = stepper(progress, sum(len(own) * lane.runs for lane, own in planned))
@@ -71,7 +67,8 @@ def run(
         files[f"{lane.name}/{documents.CASES}"] = documents.encoded_lines(own)
         files[f"{lane.name}/{documents.TRACES}"] = documents.encoded_lines(kept)
     id = None if output is None else seal(files, output, force=force)
-    return LaneReport(tuple(map(_finding, scores)), id, tuple(notes), tuple(scores))
+    metrics = (metric for lane, _ in planned for metric in lane.metrics)
+    return LaneReport(tuple(map(_finding, scores, metrics)), id, tuple(notes), tuple(scores))
 
 
 def stepper(progress: Progress | None, total: int) -> Callable[[], None]:
@@ -86,10 +83,11 @@ def error_notes(lane: Lane, rows: Sequence[Row]) -> Iterator[Note]:
             yield Note("lanes.raised", subject, f"counts as failed: {row.error}")
 
 
-def _finding(score: Score) -> Finding:
+def _finding(score: Score, metric: Metric) -> Finding:
     subject = f"{score.lane}/{score.metric}"
     if score.state is State.STRUCTURAL_ZERO:
-        return failed("lanes.absent", subject, "has no typed evidence to score", scoring.CAVEAT)
+        message = f"has no typed evidence to score; it checks {', '.join(metric.checks)}"
+        return failed("lanes.absent", subject, message, scoring.CAVEAT)
     if score.state in _NO_NUMBER:
         return not_checked("lanes.unmeasured", subject, _NO_NUMBER[score.state])
     if score.passed:

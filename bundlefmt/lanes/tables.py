@@ -3,18 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from bundlefmt.bundle import walk
-from bundlefmt.bundle.folder import Folder
-from bundlefmt.bundle.limits import DEFAULT_LIMITS
-from bundlefmt.bundle.reader import Bundle
+from bundlefmt.bundle.folder import open_tree
 from bundlefmt.bundle.tree import Tree
-from bundlefmt.core.hashes import SHA256
 from bundlefmt.errors import CheckError
 from bundlefmt.files import StrPath
-from bundlefmt.findings import Finding, Note, Report, Status, failed, not_checked, passed
+from bundlefmt.findings import Finding, Note, Report, Status, failed, not_checked, passed, unmet
 from bundlefmt.lanes import floor, reader, results
 from bundlefmt.lanes.cases import plan
 from bundlefmt.lanes.definitions import BUILT_IN, Lane
@@ -105,7 +101,7 @@ def table(*sources: StrPath | Tree) -> Table:
     outcomes: list[Outcome] = []
     findings: list[Finding] = []
     for source in sources:
-        with nullcontext(source) if isinstance(source, Tree) else _opened(source) as tree:
+        with _opened(source) as tree:
             own = list(_replayed(tree, outcomes))
             findings += own or [not_checked("claim.none", tree.source, "holds no lane results")]
     return _table(outcomes, findings, everything=not sources)
@@ -118,12 +114,10 @@ def table_in(tree: Tree) -> Json | None:
     return _table(outcomes, findings, everything=False).to_json() if outcomes else None
 
 
-def _opened(path: StrPath) -> Tree:
-    name = os.fspath(path)
-    if not os.path.isdir(name) and not name.endswith(".json"):
-        return Bundle(name, DEFAULT_LIMITS)
-    found = walk.find(name, walk.Selection(), DEFAULT_LIMITS)
-    return Folder(name, found, SHA256, DEFAULT_LIMITS, None, None)
+def _opened(source: StrPath | Tree) -> AbstractContextManager[Tree]:
+    if isinstance(source, Tree):
+        return nullcontext(source)
+    return open_tree(source, lone=os.fspath(source).endswith(".json"))
 
 
 def _replayed(tree: Tree, outcomes: list[Outcome]) -> Iterator[Finding]:
@@ -139,7 +133,7 @@ def _replayed(tree: Tree, outcomes: list[Outcome]) -> Iterator[Finding]:
             yield from (each for each in outcome.found if isinstance(each, Finding))
             continue
         report = _judged(job, path, outcome)
-        yield from (f for f in report.findings if f.required and f.status is not Status.PASSED)
+        yield from unmet(report.findings)
         if report.status is not Status.FAILED and outcome.scores:
             outcomes.append(outcome)
             yield passed("lanes.shown", path, "is scored again from its evidence")

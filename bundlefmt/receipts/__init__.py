@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from bundlefmt.receipts.gating import routes as routes
     from bundlefmt.receipts.jobs import ChainReport as ChainReport
     from bundlefmt.receipts.jobs import score as score
-    from bundlefmt.receipts.jobs import scores as scores
     from bundlefmt.receipts.jobs import seal as seal
     from bundlefmt.receipts.jobs import verify as verify
     from bundlefmt.receipts.ledger import repair as repair
@@ -33,7 +32,7 @@ else:
         {
             "corpora": "CorpusReport diff_corpora seal_corpus verify_corpus",
             "gating": "GateReport gate routes",
-            "jobs": "ChainReport score scores seal verify",
+            "jobs": "ChainReport score seal verify",
             "ledger": "repair",
             "mirrors": "MirrorReport build_mirror verify_mirror",
             "panels": "Verdict sign_verdict",

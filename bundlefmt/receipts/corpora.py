@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bundlefmt.bundle import ids, pack
 from bundlefmt.errors import CheckError, UsageError
@@ -15,6 +15,9 @@ from bundlefmt.receipts.corpus import NEW_VERSION, Corpus, Manifest
 from bundlefmt.receipts.documents import Document
 from bundlefmt.receipts.problems import PLAIN, ROLES, RULES, SORTED, Problems
 from bundlefmt.text import shapes
+
+if TYPE_CHECKING:
+    from bundlefmt.signing import Policy
 
 # What other manifests call our fields.
 _ALIASES = {
@@ -155,7 +158,7 @@ def verify_corpus(
     *,
     text: StrPath | None = None,
     registry: StrPath | None = None,
-    trust: StrPath | None = None,
+    trust: "Policy | StrPath | None" = None,
 ) -> CorpusReport:
     """Check a sealed corpus; with `text`, that this file holds the same problems; and with
     `registry`, that the corpus stands in that log and whether it is deprecated.

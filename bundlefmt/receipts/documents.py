@@ -10,12 +10,8 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Any, TypeVar
 
-from bundlefmt.bundle import walk
-from bundlefmt.bundle.folder import Folder
-from bundlefmt.bundle.limits import DEFAULT_LIMITS
-from bundlefmt.bundle.reader import Bundle
+from bundlefmt.bundle.folder import open_tree
 from bundlefmt.bundle.tree import Tree
-from bundlefmt.core.hashes import SHA256
 from bundlefmt.errors import CheckError
 from bundlefmt.files import StrPath
 from bundlefmt.findings import Finding, failed, not_checked
@@ -30,14 +26,6 @@ T = TypeVar("T")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[\[\]{},\n]|[^\s\[\]{},:"]+')
 # What `shapes` puts beside an item's index to name it. Here its line does that.
 _ITEM_ID = re.compile(r"""(?<=\d), (?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?=\])""")
-
-
-def open_tree(path: StrPath, *, exclude: tuple[str, ...] = ()) -> Tree:
-    name = os.fspath(path)
-    if not os.path.isdir(name):
-        return Bundle(name, DEFAULT_LIMITS)
-    found = walk.find(name, walk.Selection(exclude=exclude), DEFAULT_LIMITS)
-    return Folder(name, found, SHA256, DEFAULT_LIMITS)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ from bundlefmt.text.decode import encoding_of
 
 if TYPE_CHECKING:
     from bundlefmt.registry.reader import Registry
+    from bundlefmt.signing import Policy
 
 MIRROR = "huggingface/test-results/"
 
@@ -73,7 +74,7 @@ def gate(
     *,
     base: str | None = None,
     registry: StrPath | None = None,
-    trust: StrPath | None = None,
+    trust: "Policy | StrPath | None" = None,
 ) -> GateReport:
     """Check that a repository claims no more than its evidence supports.
 
@@ -204,7 +205,7 @@ class _Gate:
         documents = [self.map.document, *(self.plan[:1] if self.plan else ())]
         found = [(d.name, *hit) for d in documents for hit in phrases.in_json(_text(d.data))]
         paths = [p for p in self.repository.files() if _PROSE.search(p) and self.repository.has(p)]
-        scores, wrong = _claimed_points(sound), []
+        scores, wrong = _claimed_points(self.runs.values()), []
         for path in paths:
             text = _text(self.repository.read(path))
             found += [(path, *hit) for hit in phrases.in_prose(text)]
@@ -254,7 +255,8 @@ class _Gate:
 def _claimed_points(runs: Iterable[Run]) -> set[tuple[float, float]]:
     """Return the points that may be quoted: of a whole run, of a year and of a problem."""
     points = set()
-    for figures in (run.figures for run in runs if run.result and run.result.claim != NONE):
+    claiming = (run for run in runs if run.tally and run.result and run.result.claim != NONE)
+    for figures in (run.figures for run in claiming if run.score().status is not Status.FAILED):
         points |= {(r["earned_points"], r["possible_points"]) for r in (figures, *figures["years"])}
         points |= {(row["earned"], row["possible"]) for row in figures["problems"]}
     return points

@@ -4,11 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bundlefmt import files
 from bundlefmt.bundle import pack
-from bundlefmt.bundle.tree import Tree
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.files import StrPath
 from bundlefmt.findings import Report, Status
@@ -20,6 +19,9 @@ from bundlefmt.receipts.documents import Document, Place, opened
 from bundlefmt.receipts.maps import Map
 from bundlefmt.receipts.results import RESULT, Result
 from bundlefmt.receipts.runs import Run, Score
+
+if TYPE_CHECKING:
+    from bundlefmt.signing import Policy
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def score(
     map: StrPath | None = None,
     corpus: StrPath | None = None,
     registry: StrPath | None = None,
-    trust: StrPath | None = None,
+    trust: "Policy | StrPath | None" = None,
 ) -> Score:
     """Check a run's folder or bundle, and give its figures and the strongest claim it allows.
 
@@ -69,11 +71,6 @@ def score(
             return Run(place, map=_map(map), corpus=_corpus(corpus), log=log).score()
     except CheckError as error:
         return Score(error.findings)
-
-
-def scores(tree: Tree) -> dict[str, Score]:
-    """Score every run in an open bundle or folder. The keys are their folders, "" for the top."""
-    return {run.place.prefix.rstrip("/"): run.score() for run in replayed.runs_in(tree)}
 
 
 def seal(
@@ -87,8 +84,9 @@ def seal(
 ) -> Score:
     """Write a run's `result.json`, and with `output` pack the run. Raises `CheckError`.
 
-    `claim` is "none", "raw" or "headline"; by default "raw" if the judges allow it. A claim that
-    the evidence rules out is refused. The order in a registry can only be checked afterwards.
+    `claim` is "none", "raw" or "headline"; by default "raw" if the judges allow it, and a headline
+    stays one. A claim that the evidence rules out is refused. The order in a registry can only be
+    checked afterwards.
     """
     folder, claim = ledger.folder_of(run), claim and claim.strip().lower()
     if claim not in (None, *CLAIMS):
@@ -102,6 +100,8 @@ def seal(
         checked = Run(place, map=_map(map), corpus=_corpus(corpus))
         if checked.tally is None:
             raise CheckError(*checked.findings)
+        if checked.result and checked.result.claim == HEADLINE:  # It is never lowered unasked.
+            claim = claim or HEADLINE
         claim = claim or (RAW if checked.strongest == HEADLINE else checked.strongest)
         if faults := [each for each in checked.against(claim) if each.status is Status.FAILED]:
             raise CheckError(*faults)

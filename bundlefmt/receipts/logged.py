@@ -10,15 +10,18 @@ from bundlefmt.receipts.corpus import NEW_VERSION, Corpus
 
 if TYPE_CHECKING:
     from bundlefmt.registry.reader import Registry
+    from bundlefmt.signing import Policy
 
 
 def connect(
-    location: StrPath | None, trust: StrPath | None
+    location: StrPath | None, trust: "Policy | StrPath | None"
 ) -> AbstractContextManager["Registry | None"]:
     if location is None:
         if trust is not None:
             raise UsageError("--trust says whose log counts here, so it needs --registry")
         return nullcontext()
+    if trust is None:
+        raise UsageError("--registry needs --trust", "without it, anybody's registry would do")
     from bundlefmt.registry.reader import Registry
 
     return Registry(location, trust=trust)

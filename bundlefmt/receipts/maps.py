@@ -14,6 +14,7 @@ from bundlefmt.findings import Finding, failed
 from bundlefmt.receipts.documents import Document
 from bundlefmt.receipts.fields import Amount, Count, Digest, Text
 from bundlefmt.signing import keys
+from bundlefmt.text import shapes
 
 MAP = "benchmark-map.json"
 MODE = "mirror-not-canonical"
@@ -147,6 +148,8 @@ class Map:
         if self.publication.publish_mode != MODE:
             subject = document.at("publication.publishMode")
             yield failed("mirror.mode", subject, f"publishMode must be {MODE}")
+        for field_name, meant in shapes.misspelt(document.value, _Map):
+            yield document.fault(field_name, f"is not a known field; is it {meant}?")
         if not self.entries:
             yield document.fault("entries", "lists no benchmark")
         for number, entry in enumerate(self.entries):

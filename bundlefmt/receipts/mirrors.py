@@ -5,23 +5,27 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from bundlefmt import files
 from bundlefmt.bundle import credentials, ids
+from bundlefmt.bundle.folder import open_tree
 from bundlefmt.errors import CheckError
 from bundlefmt.files import StrPath
-from bundlefmt.findings import Finding, Report, Status, counted, failed, not_checked, passed
+from bundlefmt.findings import Finding, Report, counted, failed, not_checked, passed, unmet
 from bundlefmt.receipts import canonical, cards, logged
 from bundlefmt.receipts.chain import Chain
-from bundlefmt.receipts.documents import VERSION, Place, open_tree, pretty
+from bundlefmt.receipts.documents import VERSION, Place, pretty
 from bundlefmt.receipts.fields import Count, Digest, Text
 from bundlefmt.receipts.maps import MAP, MODE, Map
 from bundlefmt.receipts.repository import MAP_PATH, Repository
 from bundlefmt.receipts.results import SealedHead
 from bundlefmt.receipts.runs import Run
+
+if TYPE_CHECKING:
+    from bundlefmt.signing import Policy
 
 KIND = "bundlefmt/mirror"
 MANIFEST = "MANIFEST.json"
@@ -71,7 +75,7 @@ def build_mirror(
     commit: str | None = None,
     ci_run: str | None = None,
     registry: StrPath | None = None,
-    trust: StrPath | None = None,
+    trust: "Policy | StrPath | None" = None,
 ) -> MirrorReport:
     """Write a repository's mirror into a new or empty folder; without `output`, only list it.
 
@@ -81,7 +85,7 @@ def build_mirror(
     repository = Repository(root)
     with logged.connect(registry, trust) as log:
         runs = repository.runs(log)
-    if faults := [f for f in repository.findings if f.required and f.status is not Status.PASSED]:
+    if faults := unmet(repository.findings):
         raise CheckError(*faults)
     content = files_of(repository.map, runs, commit, ci_run)
     if output is not None:

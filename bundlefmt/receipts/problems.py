@@ -14,7 +14,7 @@ from bundlefmt.receipts import canonical
 from bundlefmt.receipts.documents import blaming
 from bundlefmt.receipts.fields import Amount, Digest, Text, tidy
 from bundlefmt.text import jsons, tables
-from bundlefmt.text.decode import TextError
+from bundlefmt.text.decode import TextError, folded
 
 SORTED = "utf8-nfc-jsonl-sorted-keys"
 PLAIN = "plain-bytes"
@@ -71,8 +71,8 @@ class Problems:
         self.lines: dict[str, int] = {}
         self._data = data
         self._names = ROLES | {role: (column,) for role, column in columns.items()}
-        self._roles = {_fold(n): role for role, names in ROLES.items() for n in names}
-        self._roles |= {_fold(column): role for role, column in columns.items()}
+        self._roles = {folded(n): role for role, names in ROLES.items() for n in names}
+        self._roles |= {folded(column): role for role, column in columns.items()}
         with blaming(name, "corpus.malformed"):
             for line, row in self._table() if self.is_table else self._objects():
                 self._add(_composed(row, line), line)
@@ -108,9 +108,9 @@ class Problems:
         raise TextError(f"{errors[0].message}; --column ROLE=NAME names another")
 
     def _add(self, row: Row, line: int) -> None:
-        folded = {_fold(key): key for key in row}
+        spelled = {folded(key): key for key in row}
         keys = {
-            role: next((folded[_fold(name)] for name in names if _fold(name) in folded), None)
+            role: next((spelled[folded(name)] for name in names if folded(name) in spelled), None)
             for role, names in self._names.items()
         }
         cell = {role: None if key is None else row[key] for role, key in keys.items()}
@@ -124,7 +124,7 @@ class Problems:
         parts: dict[str, Row] = {part: {} for part in PARTS[1:]}
         for key, value in row.items():
             if key not in (keys["id"], keys["prompt"]):
-                parts.get(self._roles.get(_fold(key), ""), parts["metadata"])[key] = value
+                parts.get(self._roles.get(folded(key), ""), parts["metadata"])[key] = value
         digests = {part: canonical.digest(fields) for part, fields in parts.items()}
         self.rows.append(row)
         self.lines[id] = line
@@ -154,10 +154,6 @@ def changes(old: Mapping[str, Problem], new: Mapping[str, Problem]) -> list[tupl
             parts = [part for part in PARTS if getattr(was, part) != getattr(now, part)]
             found += [(id, part) for part in parts or ["metadata"]]
     return found
-
-
-def _fold(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def _composed(value: Any, line: int) -> Any:

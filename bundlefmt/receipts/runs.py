@@ -7,7 +7,7 @@ from bundlefmt.bundle import ids
 from bundlefmt.core import merkle
 from bundlefmt.core.hashes import named
 from bundlefmt.errors import CheckError
-from bundlefmt.findings import Finding, Report, Status, counted, failed, not_checked, passed
+from bundlefmt.findings import Finding, Report, counted, failed, not_checked, passed, unmet
 from bundlefmt.receipts import claims, evidence
 from bundlefmt.receipts.chain import RECEIPTS, Chain, Head
 from bundlefmt.receipts.claims import CLAIMS, HEADLINE, NONE, RAW
@@ -109,7 +109,7 @@ class Run:
         return Score(tuple(findings), self.id, (), self.figures, self.strongest, claimed, lacks)
 
     def _stop_unless_sound(self) -> None:
-        if any(each.required and each.status is not Status.PASSED for each in self.findings):
+        if unmet(self.findings):
             raise CheckError
 
     def _follow(self) -> tuple[Head, list[Attempt]]:

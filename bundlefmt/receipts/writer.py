@@ -12,7 +12,7 @@ import msgspec
 from bundlefmt import files
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.files import StrPath
-from bundlefmt.findings import Status, failed
+from bundlefmt.findings import Status, failed, unmet
 from bundlefmt.receipts import canonical, ledger
 from bundlefmt.receipts.chain import RECEIPTS, Chain
 from bundlefmt.receipts.corpus import Corpus
@@ -116,6 +116,8 @@ class Writer:
         Times are in seconds. Without `keep_answer` only the answer's digest is written. `extra`
         adds fields of your own. If this raises, no receipt was written.
         """
+        if not isinstance(answer, str):
+            raise UsageError(f"the answer to {problem} must be a string")
         if taken := _FIELDS.intersection(extra or ()):
             raise UsageError(f"extra may not set {', '.join(sorted(taken))}")
         try:
@@ -124,7 +126,7 @@ class Writer:
             fields: dict[str, Any] = self._common | {
                 "problemId": problem,
                 "promptSha256": self._prompt(problem, prompt),
-                "answerSha256": canonical.text_digest(shapes.convert(answer, str)),
+                "answerSha256": canonical.text_digest(answer),
                 "judgePanelSha256": canonical.digest(panel),
                 "rawScore": score,
                 "error": error,
@@ -218,7 +220,7 @@ def _terms(map_path: StrPath, corpus_path: StrPath | None, benchmark: str | None
     map, corpus = Map.load(map_path), None if corpus_path is None else Corpus.load(corpus_path)
     terms = Terms(map, _entry(map, benchmark), corpus)
     findings = [*(corpus.check() if corpus else ()), *terms.mismatches()]
-    if faults := [each for each in findings if each.required and each.status is not Status.PASSED]:
+    if faults := unmet(findings):
         raise CheckError(*faults)
     return terms
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bundlefmt.registry.releases import Release as Release
     from bundlefmt.registry.releases import Resolved as Resolved
     from bundlefmt.registry.storage import Storage as Storage
+    from bundlefmt.registry.witness import Cosigned as Cosigned
     from bundlefmt.registry.witness import attach as attach
     from bundlefmt.registry.witness import cosign as cosign
     from bundlefmt.registry.writer import Logged as Logged
@@ -27,7 +28,7 @@ else:
             "reader": "Registry",
             "releases": "Deprecation Release Resolved",
             "storage": "Storage",
-            "witness": "attach cosign",
+            "witness": "Cosigned attach cosign",
             "writer": "Logged add_key deprecate init revoke_key submit_deprecation",
         },
     )

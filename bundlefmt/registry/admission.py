@@ -51,7 +51,7 @@ def admit_release(
             logged = writer.append(entry)
             signers = {each.key for each in writer.ledger.entry(logged.index)}
             if any(seal.key not in signers for seal in entry[1:]):
-                message = "has seals that the logged entry lacks; hand out its .sig file too"
+                message = "has signatures that the logged entry lacks; hand out its .sig file too"
                 notes.append(Note("release.seals", shown, message))
             data = proof_of(writer.log, writer.ledger, logged.index)
     try:

@@ -17,7 +17,7 @@ from bundlefmt.registry.rules import Ledger
 from bundlefmt.registry.storage import Location, Storage, as_storage, shown
 from bundlefmt.registry.tiles import WIDTH
 from bundlefmt.signing import seals
-from bundlefmt.signing.policy import Policy, as_policy
+from bundlefmt.signing.policy import Policy, as_rules
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -39,7 +39,7 @@ def audit(
     """
     run = _Audit(limits, progress)
     with run.collecting():
-        with opened(as_storage(location), as_policy(trust)) as log:
+        with opened(as_storage(location), as_rules(trust)) as log:
             run.findings += log.findings
         with run.collecting():
             run.tiles(log)

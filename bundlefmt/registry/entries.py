@@ -44,7 +44,8 @@ def verify(entry: Entry, origin: str, subject: str) -> None:
     first.verify(subject)
     if first["origin"] != origin:
         message = f"was signed for the log {first['origin']}, not for {origin}"
-        raise CheckError(failed("registry.origin", subject, message))
+        hint = "the submitter must sign it again, with the log's origin exactly"
+        raise CheckError(failed("registry.origin", subject, message, hint))
     for seal in entry[1:]:
         seals.check_seal(seal, first["id"], subject)
 

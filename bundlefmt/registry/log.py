@@ -19,7 +19,7 @@ from bundlefmt.registry.checkpoints import MAX_NOTE, NUMBER, Checkpoint
 from bundlefmt.registry.storage import Storage, read, shown
 from bundlefmt.registry.tiles import Tiles
 from bundlefmt.signing.encoding import now, utc
-from bundlefmt.signing.policy import Policy
+from bundlefmt.signing.policy import Rules
 from bundlefmt.signing.vkeys import LOG, LogPolicy, VerifierKey
 
 HEAD = "checkpoint"
@@ -37,7 +37,7 @@ def witnessed_path(size: int) -> str:
 def read_head(storage: Storage) -> Checkpoint:
     try:
         return checkpoints.parse(read(storage, HEAD, MAX_NOTE), shown(storage, HEAD))
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         text = "Is no registry: it has no checkpoint"
         raise os_error(errno.ENOENT, storage.location, text) from None
 
@@ -53,9 +53,7 @@ def own_key(storage: Storage, head: Checkpoint) -> VerifierKey:
 class Log:
     """A checkpoint whose signature holds, with its tree."""
 
-    def __init__(
-        self, storage: Storage, head: Checkpoint, key: VerifierKey, policy: Policy
-    ) -> None:
+    def __init__(self, storage: Storage, head: Checkpoint, key: VerifierKey, policy: Rules) -> None:
         self.storage = storage
         self.head = head
         self.key = key
@@ -166,14 +164,12 @@ def recall(key: VerifierKey) -> Checkpoint | None:
 
 
 @contextmanager
-def opened(
-    storage: Storage, policy: Policy | None, *, must_remember: bool = False
-) -> Iterator[Log]:
+def opened(storage: Storage, policy: Rules | None, *, must_remember: bool = False) -> Iterator[Log]:
     """Yield a checked view. Until the block ends, no other process touches this log's memory."""
     subject = shown(storage, HEAD)
     head = read_head(storage)
     anonymous = policy is None
-    policy = policy or Policy("", log=LogPolicy((own_key(storage, head),)))
+    policy = policy or Rules("", log=LogPolicy((own_key(storage, head),)))
     if not policy.log.logs:
         hint = "use the trust.toml that the registry's operator hands out"
         raise UsageError(f"{policy.source} names no log, so it cannot vouch for a registry", hint)

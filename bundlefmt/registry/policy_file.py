@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 
 from bundlefmt.errors import UsageError
 from bundlefmt.files import write_file
@@ -9,7 +10,7 @@ from bundlefmt.findings import Note
 from bundlefmt.registry.storage import Folder
 from bundlefmt.signing import keys
 from bundlefmt.signing.encoding import read_text
-from bundlefmt.signing.policy import Policy
+from bundlefmt.signing.policy import Policy, as_rules
 from bundlefmt.signing.vkeys import VerifierKey
 
 NAME = "trust.toml"
@@ -43,7 +44,7 @@ def add_signer(folder: Folder, key: bytes, names: Sequence[str]) -> Note:
     """List a new submitter, where that is all there is to do, and say what is left to do."""
     path = folder.path(NAME)
     try:
-        before = Policy.load(path)
+        before = as_rules(path)
         if key not in before.signers and before.threshold == 1:
             text = read_text(path).rstrip("\n") + "\n" + _signer(key, "submitter", names)
             Policy.parse(text)
@@ -53,3 +54,12 @@ def add_signer(folder: Folder, key: bytes, names: Sequence[str]) -> Note:
         pass
     message = "was not changed; auditors accept these releases only if their own policy does"
     return Note("trust.unchanged", path, message)
+
+
+def still_lists(folder: Folder, key: bytes) -> list[Note]:
+    """Say so if a revoked key is listed. Taking it out would also void its sound releases."""
+    with suppress(UsageError, FileNotFoundError):
+        if key in as_rules(folder.path(NAME)).signers:
+            message = "still lists the key: auditors see the revocation only with --registry"
+            return [Note("trust.unchanged", folder.path(NAME), message)]
+    return []

@@ -1,6 +1,5 @@
 """Questions to a registry. Each answer rests on checked entries alone (spec/registry.md, 6.2)."""
 
-import errno
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,7 +11,7 @@ from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.tree import Tree
 from bundlefmt.core import merkle
 from bundlefmt.errors import CheckError
-from bundlefmt.files import StrPath, os_error, write_file
+from bundlefmt.files import StrPath, check_free, write_file
 from bundlefmt.findings import Finding, Note, Progress, Status, failed, not_checked, passed
 from bundlefmt.registry import memory, proofs
 from bundlefmt.registry.index import Index
@@ -23,7 +22,7 @@ from bundlefmt.registry.storage import Location, as_storage, shown
 from bundlefmt.signing import names, seals, statements
 from bundlefmt.signing.encoding import beside
 from bundlefmt.signing.keys import fingerprint
-from bundlefmt.signing.policy import Policy, as_policy
+from bundlefmt.signing.policy import Policy, as_rules
 from bundlefmt.signing.statements import Statement
 
 
@@ -87,7 +86,7 @@ class Registry:
         trust: Policy | StrPath | None = None,
         progress: Progress | None = None,
     ) -> None:
-        with opened(as_storage(location), None if trust is None else as_policy(trust)) as log:
+        with opened(as_storage(location), None if trust is None else as_rules(trust)) as log:
             self.findings: Sequence[Finding] = (*log.findings, *log.check_age())
             self._log, self._ledger = log, load(log, progress)
         self.origin = log.head.origin
@@ -163,11 +162,7 @@ class Registry:
         target = usual if output is None else os.fspath(output)
         proof_path, seals_path = target + proofs.SUFFIX, target + seals.SUFFIX
         for path in (target, proof_path, seals_path):
-            if os.path.lexists(path) and not (force and os.path.isfile(path)):
-                text = (
-                    "Exists; --force replaces it" if os.path.isfile(path) else "Is no regular file"
-                )
-                raise os_error(errno.EEXIST, path, text)
+            check_free(path, replace=force)
         proof = proof_of(self._log, self._ledger, release.index)
         source = shown(storage, store.bundle_path(release.id))
         with store.staged(store.stored_chunks(storage, release.id, limits), target) as partial:
@@ -243,7 +238,7 @@ def revoked_seals(
     ledger, policy = registry._ledger, registry._log.policy
     logged = {each.key for each in ledger.entry(release.index)} if release else set()
     return [
-        failed("signer.revoked", subject, f"is sealed by {policy.describe(key)}, which is revoked")
+        failed("signer.revoked", subject, f"is signed by {policy.describe(key)}, which is revoked")
         for key in dict.fromkeys(each.key for each in bare if each.key in policy.signers)
         if ledger.distrusted_from(key) is not None and key not in logged
     ]

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from bundlefmt.bundle.limits import Limits, check_stored_size
 from bundlefmt.bundle.reader import Bundle
 from bundlefmt.bundle.tree import listing_of
 from bundlefmt.bundle.verify import check_contents, check_withheld
-from bundlefmt.errors import CheckError
+from bundlefmt.errors import CheckError, demand
 from bundlefmt.files import naming, partial_path
-from bundlefmt.findings import Finding, Progress, Status, failed
+from bundlefmt.findings import Finding, Progress, failed
 from bundlefmt.registry.storage import Folder, Storage, shown
 
 
@@ -22,12 +23,6 @@ class Checked(NamedTuple):
 
 def bundle_path(id: str) -> str:
     return f"bundles/{id}.bundle"
-
-
-def demand(findings: list[Finding]) -> list[Finding]:
-    if any(finding.required and finding.status is not Status.PASSED for finding in findings):
-        raise CheckError(*findings)
-    return findings
 
 
 def check_id(bundle: Bundle, id: str, subject: str) -> None:
@@ -45,13 +40,14 @@ def check(
         subjects = (
             (f, subject if f.subject == path else f"{subject}: {f.subject}") for f in findings
         )
-        return [Finding(f.code, f.status, s, f.message, f.hint, f.required) for f, s in subjects]
+        return [replace(finding, subject=named) for finding, named in subjects]
 
     try:
         with Bundle(path, limits) as bundle:
             check_id(bundle, id, path)
             findings = check_contents(bundle, None, progress) + check_withheld(bundle, allow)
-            return Checked(renamed(demand(findings)), listing_of(bundle).withheld)
+            demand(findings)
+            return Checked(renamed(findings), listing_of(bundle).withheld)
     except CheckError as error:
         raise CheckError(*renamed(error.findings)) from None
 

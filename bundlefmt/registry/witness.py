@@ -1,6 +1,8 @@
 """Cosigning a checkpoint, and attaching cosignatures to a log (spec/registry.md, section 10)."""
 
 import os
+from dataclasses import dataclass
+from typing import Any
 
 from bundlefmt.errors import CheckError
 from bundlefmt.files import StrPath, write_file
@@ -12,10 +14,20 @@ from bundlefmt.registry.storage import Location, as_folder, as_storage
 from bundlefmt.registry.writer import exclusive, put
 from bundlefmt.signing import names
 from bundlefmt.signing.encoding import now, read_mailed, utc
-from bundlefmt.signing.policy import Policy, as_policy
+from bundlefmt.signing.policy import Policy, as_rules
 from bundlefmt.signing.signers import Signer, as_signer
 from bundlefmt.signing.vkeys import WITNESS, VerifierKey
 from bundlefmt.text.decode import TextError
+
+
+@dataclass(frozen=True)
+class Cosigned(Report):
+    """`witness` is the line by which policies name the key."""
+
+    witness: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"witness": self.witness}
 
 
 def cosign(
@@ -26,21 +38,21 @@ def cosign(
     key: Signer | StrPath,
     name: str,
     force: bool = False,
-) -> Report:
+) -> Cosigned:
     """As the witness `name`, vouch that the log extends all that this machine has seen of it.
 
     Writes the checkpoint with a timestamped cosignature to `output`, for the operator to attach.
     The checkpoint is remembered on disk before it is signed. Raises `CheckError`.
     """
-    signer, policy = as_signer(key), as_policy(trust)
+    signer, policy = as_signer(key), as_rules(trust)
     vkey = VerifierKey(names.origin(name, "a witness's name"), WITNESS, signer.public_key)
     with opened(as_storage(location), policy, must_remember=True) as log:
         time, head = now(), log.head
         lines = [line for line in head.lines if line.by(log.key)][:1]
         note = head.with_lines([*lines, checkpoints.cosign(signer, name, head, time)])
     write_file(output, note.to_bytes(), replace=force or _is_cosignature(output, vkey))
-    message = f"cosigned at {utc(time)}; policies name this key by the line: witness {name} {vkey}"
-    return Report((*log.findings, passed("witness.cosigned", os.fspath(output), message)))
+    done = passed("witness.cosigned", os.fspath(output), f"cosigned at {utc(time)}")
+    return Cosigned((*log.findings, done), witness=f"witness {name} {vkey}")
 
 
 def _is_cosignature(path: StrPath, vkey: VerifierKey) -> bool:
@@ -67,7 +79,7 @@ def attach(
     """
     folder, subject, note = as_folder(directory), os.fspath(cosigned), _read(cosigned)
     with exclusive(folder):
-        policy = as_policy(folder.path(policy_file.NAME) if trust is None else trust)
+        policy = as_rules(folder.path(policy_file.NAME) if trust is None else trust)
         with opened(folder, policy) as log:
             checkpoints.check_log(note, [log.key], subject)
             log.check_extends(note, subject)

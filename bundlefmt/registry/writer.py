@@ -9,7 +9,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bundlefmt.core import merkle
@@ -22,8 +22,9 @@ from bundlefmt.registry.log import HEAD, SIZES, Log, opened, read_head, recall
 from bundlefmt.registry.reader import load
 from bundlefmt.registry.rules import Ledger
 from bundlefmt.registry.storage import Folder, as_folder, read
-from bundlefmt.signing import keys, names, statements
-from bundlefmt.signing.policy import Policy
+from bundlefmt.signing import keys, statements
+from bundlefmt.signing import names as spelling
+from bundlefmt.signing.policy import Rules
 from bundlefmt.signing.signers import Signer, as_signer
 from bundlefmt.signing.vkeys import LOG, LogPolicy, VerifierKey
 
@@ -94,10 +95,11 @@ class Writer:
 
     def check(self, entry: Entry) -> int | None:
         """Raise `CheckError` unless `entry` may be appended or, as `existing` says, need not be."""
+        subject = f"the new entry for {self.folder.location}"
         if entry[0].kind == "genesis" or (index := self.existing(entry)) is None:
-            self.ledger.check(entry, self.log.head.size, self.folder.location)
+            self.ledger.check(entry, self.log.head.size, subject)
             return None
-        entries.verify(entry, self.origin, self.folder.location)
+        entries.verify(entry, self.origin, subject)
         return index
 
     def append(self, entry: Entry) -> Logged:
@@ -153,7 +155,7 @@ def writing(directory: StrPath, operator: Signer) -> Iterator[Writer]:
         hint = "a submitter runs `bundlefmt registry submit`, and the operator `admit`"
         message = f"{keys.fingerprint(key.key)} is not the key of the log {head.origin}"
         raise UsageError(f"{folder.location}: {message}", hint)
-    with exclusive(folder), opened(folder, Policy("", log=LogPolicy((key,)))) as log:
+    with exclusive(folder), opened(folder, Rules("", log=LogPolicy((key,)))) as log:
         ledger = load(log)
         with closing(ledger.index):
             ledger.check_readable()
@@ -174,7 +176,9 @@ def init(
     `key` signs the log's checkpoints. It and the public keys `admins` administer it for ever.
     """
     folder, operator = as_folder(directory), as_signer(key)
-    log = VerifierKey(names.origin(origin), LOG, operator.public_key)
+    log = VerifierKey(spelling.origin(origin), LOG, operator.public_key)
+    if "://" in origin:  # It stays for ever, and submitters must spell it exactly.
+        raise UsageError(f"{origin} has a scheme", f"write it as {origin.partition('://')[2]}")
     everyone = sorted({log.key, *map(as_public_key, admins)})
     with suppress(OSError):
         if recall(log):
@@ -215,8 +219,8 @@ def _signing(
 
 
 def _deprecation(release: str, successor: str | None, reason: str) -> dict[str, Any]:
-    name, version = names.exact_reference(release)
-    successor = None if successor is None else "@".join(names.exact_reference(successor))
+    name, version = spelling.exact_reference(release)
+    successor = None if successor is None else "@".join(spelling.exact_reference(successor))
     return {"name": name, "version": version, "successor": successor, "reason": reason}
 
 
@@ -251,7 +255,7 @@ def submit_deprecation(
     force: bool = False,
 ) -> None:
     """Sign the deprecation of `N@V` for the log `origin`, for that log's operator to admit."""
-    fields = _deprecation(release, successor, reason) | {"origin": names.origin(origin)}
+    fields = _deprecation(release, successor, reason) | {"origin": spelling.origin(origin)}
     statement = statements.sign(as_signer(key), "deprecation", **fields)
     write_file(output, statements.to_text([statement]), replace=force)
 
@@ -261,17 +265,17 @@ def add_key(
     public_key: bytes | StrPath,
     *,
     key: Signer | StrPath,
-    patterns: Iterable[str] = ("*",),
+    names: Iterable[str] = ("*",),
     author: Signer | StrPath | None = None,
 ) -> Logged:
-    """Let `public_key` submit under the names that `patterns` cover, such as `acme/*`."""
+    """Let `public_key` submit under `names`, which are patterns such as `acme/*`."""
     added = as_public_key(public_key)
-    allowed = sorted({*map(names.pattern, [patterns] if isinstance(patterns, str) else patterns)})
+    allowed = sorted({*map(spelling.pattern, [names] if isinstance(names, str) else names)})
     with _signing(directory, key, author) as (writer, signer):
         grant = statements.sign(signer, "key-added", origin=writer.origin, key=added, names=allowed)
         logged = writer.append([grant])
         note = policy_file.add_signer(writer.folder, added, allowed)
-    return Logged(logged.origin, logged.index, logged.added, notes=(note,))
+    return replace(logged, notes=(note,))
 
 
 def revoke_key(
@@ -284,10 +288,13 @@ def revoke_key(
     author: Signer | StrPath | None = None,
 ) -> Logged:
     """Revoke `public_key` for ever, and distrust its entries from index `since` (default: now)."""
-    fields = {"key": as_public_key(public_key), "reason": reason}
+    revoked = as_public_key(public_key)
     with _signing(directory, key, author) as (writer, signer):
         since = writer.log.head.size if since is None else since
-        revocation = statements.sign(
-            signer, "key-revoked", origin=writer.origin, since=since, **fields
-        )
-        return writer.append([revocation])
+        fields = {"origin": writer.origin, "key": revoked, "since": since, "reason": reason}
+        notes = policy_file.still_lists(writer.folder, revoked)
+        if not writer.ledger.of_key(revoked):
+            message = "was never added to this log; check that it is the key you mean"
+            notes.append(Note("registry.unknown-key", keys.fingerprint(revoked), message))
+        logged = writer.append([statements.sign(signer, "key-revoked", **fields)])
+    return replace(logged, notes=tuple(notes))

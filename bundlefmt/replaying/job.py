@@ -1,4 +1,4 @@
-"""What a reader is given, and what it gives back."""
+"""What the built-in readers are given, and what they give back."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,7 +24,7 @@ _FREE_DRAWS = 10_000_000  # About a second of resampling.
 
 
 class Job:
-    """One replay of one tree. `tree`, `limits`, `open` and `read` are public."""
+    """One replay of one tree. `plugins.Job` is the part of it that is public."""
 
     def __init__(
         self,

@@ -14,6 +14,7 @@ from bundlefmt.findings import Status, counted
 from bundlefmt.replaying.model import Claim, Coverage, Level, Mismatch, Reason
 
 _LONGEST_SHOWN = 200
+_COARSE = 0.0051  # A number that is written to fewer than two places gets a remark.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +129,8 @@ def settle(
         ]
         formula = fits[0] if fits else next(iter(figure.readings))
         replayed, agrees = figure.readings[formula], bool(fits)
+        if agrees and margin > _COARSE and not same(replayed, reported, terms):
+            formula = f"is written as {reported:g}, so it holds only to within {margin:g}"
     status, level, reason = _outcome(basis, figure, reported, replayed, agrees)
     return Claim(
         source=basis.source,

@@ -14,12 +14,9 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from bundlefmt.replaying.model import Reason
-
-if TYPE_CHECKING:
-    pass
 
 GRACE = 2.0
 """Seconds that a scorer may run over its allowance."""

@@ -50,6 +50,13 @@ def read_small(path: StrPath) -> bytes:
     return data
 
 
+def read_own(path: StrPath) -> bytes:
+    """Return a key or a policy. Whoever served one would decide what is trusted."""
+    if is_url(os.fspath(path)):
+        raise TextError("is a URL; a key or a policy must be a file that you got another way")
+    return read_small(path)
+
+
 def read_text(path: StrPath) -> str:
     return decode(read_small(path))
 

@@ -7,8 +7,8 @@ import re
 from bundlefmt.core import ed25519
 from bundlefmt.errors import UsageError
 from bundlefmt.files import StrPath
-from bundlefmt.signing.encoding import content_lines, from_base64, read_text, to_base64
-from bundlefmt.text.decode import TextError
+from bundlefmt.signing.encoding import content_lines, from_base64, read_own, to_base64
+from bundlefmt.text.decode import TextError, decode
 
 SSH_TYPE = "ssh-ed25519"
 NEW_KEY = "make one with `bundlefmt keygen -o KEY` or `ssh-keygen -t ed25519`"
@@ -137,6 +137,6 @@ def parse_public_key(text: str) -> bytes:
 def load_public_key(path: StrPath) -> bytes:
     """Return the Ed25519 public key in an OpenSSH or PEM file. Raises `UsageError`."""
     try:
-        return parse_public_key(read_text(path))
+        return parse_public_key(decode(read_own(path)))
     except (TextError, ValueError) as error:
         raise UsageError(f"{os.fspath(path)}: {error}") from None

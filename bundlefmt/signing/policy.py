@@ -10,10 +10,11 @@ from bundlefmt.errors import UsageError
 from bundlefmt.files import StrPath
 from bundlefmt.findings import Finding, counted, not_checked
 from bundlefmt.signing import keylists, keys, names
-from bundlefmt.signing.encoding import content_lines, read_small
+from bundlefmt.signing.encoding import content_lines, read_own
 from bundlefmt.signing.vkeys import LogPolicy, parse_log_policy
 from bundlefmt.text import decode
 
+_STATEMENT = "0oRYPa"  # How every line of a signature file begins.
 _SETTINGS = {"threshold": int, "max_age": str, "log": str, "signer": list}
 _SIGNER = {"key": str, "label": str, "names": list}
 _TYPES = {int: "a whole number", str: "a string", list: "a list"}
@@ -30,12 +31,26 @@ class Trusted(NamedTuple):
     names: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True)
 class Policy:
     """Whose signatures count, how many are needed, and which logs and witnesses are known.
 
-    Get one from `load` or `parse`. Its attributes are not part of the public API.
+    Get one from `load` or `parse`, and pass it as `trust`.
     """
+
+    @staticmethod
+    def load(path: StrPath) -> "Policy":
+        """Read public keys, an `allowed_signers` file or a TOML policy. Raises `UsageError`."""
+        return as_rules(path)
+
+    @staticmethod
+    def parse(content: str | bytes, source: str = "the policy") -> "Policy":
+        """Do as `load` does with the content of a file. `source` names it in messages."""
+        return _parse(content.encode() if isinstance(content, str) else content, source)
+
+
+@dataclass(frozen=True)
+class Rules(Policy):
+    """What a policy says. Only this package looks inside one."""
 
     source: str
     signers: Mapping[bytes, Trusted] = field(default_factory=dict)
@@ -44,49 +59,48 @@ class Policy:
     max_age: int | None = None
     skipped: tuple[Finding, ...] = ()
 
-    @staticmethod
-    def load(path: StrPath) -> "Policy":
-        """Read public keys, an `allowed_signers` file or a TOML policy. Raises `UsageError`."""
-        try:
-            data = read_small(path)
-        except decode.TextError as error:
-            raise UsageError(f"{os.fspath(path)}: {error}") from None
-        return Policy.parse(data, os.fspath(path))
-
-    @staticmethod
-    def parse(content: str | bytes, source: str = "the policy") -> "Policy":
-        """Do as `load` does with the content of a file. `source` names it in messages."""
-        try:
-            data = content.encode() if isinstance(content, str) else content
-            text = decode.decode(data)
-            first = next((line for _, line in content_lines(text)), "")
-            if _TOML.match(first):
-                return _from_toml(decode.toml(data), source)
-            if _LOG_LINE.match(first):
-                return Policy(source, log=parse_log_policy(text))
-            return _from_keys(text, source)
-        except ValueError as error:
-            raise UsageError(f"{source}: {error}", getattr(error, "hint", "")) from None
-
     def describe(self, key: bytes) -> str:
         label = self.signers[key].label if key in self.signers else ""
         return f"{label} ({keys.fingerprint(key)})" if label else keys.fingerprint(key)
 
 
-def as_policy(trust: Policy | StrPath) -> Policy:
-    return trust if isinstance(trust, Policy) else Policy.load(trust)
+def as_rules(trust: Policy | StrPath) -> Rules:
+    if isinstance(trust, Rules):
+        return trust
+    if isinstance(trust, Policy):
+        raise UsageError("get a policy from Policy.load or Policy.parse")
+    try:
+        return _parse(read_own(trust), os.fspath(trust))
+    except decode.TextError as error:
+        raise UsageError(f"{os.fspath(trust)}: {error}") from None
 
 
-def _from_keys(text: str, source: str) -> Policy:
+def _parse(data: bytes, source: str) -> Rules:
+    try:
+        text = decode.decode(data)
+        first = next((line for _, line in content_lines(text)), "")
+        if first.startswith(_STATEMENT):
+            hint = "name the signer's public key; the .sig file is found beside the bundle"
+            raise UsageError("is a signature, and trust comes from elsewhere", hint)
+        if _TOML.match(first):
+            return _from_toml(decode.toml(data), source)
+        if _LOG_LINE.match(first):
+            return Rules(source, log=parse_log_policy(text))
+        return _from_keys(text, source)
+    except ValueError as error:
+        raise UsageError(f"{source}: {error}", getattr(error, "hint", "")) from None
+
+
+def _from_keys(text: str, source: str) -> Rules:
     found, skipped = keylists.parse(text)
     if not found:
         raise ValueError("; ".join(["holds no Ed25519 key to trust", *skipped[:3]]))
     notes = (not_checked("trust.skipped", source, why, required=False) for why in skipped)
     signers = {key: Trusted(label) for key, label in found.items()}
-    return Policy(source, signers, skipped=tuple(notes))
+    return Rules(source, signers, skipped=tuple(notes))
 
 
-def _from_toml(table: dict[str, Any], source: str) -> Policy:
+def _from_toml(table: dict[str, Any], source: str) -> Rules:
     _check_table(table, _SETTINGS)
     signers: dict[bytes, Trusted] = {}
     for number, entry in enumerate(table.get("signer", []), 1):
@@ -111,7 +125,7 @@ def _from_toml(table: dict[str, Any], source: str) -> Policy:
     max_age = _duration(table["max_age"]) if "max_age" in table else None
     if max_age is not None and log.quorum is None:
         raise ValueError("max_age needs a quorum of witnesses, since only they date a checkpoint")
-    return Policy(source, signers, threshold, log, max_age)
+    return Rules(source, signers, threshold, log, max_age)
 
 
 def _signer(entry: Any) -> tuple[bytes, Trusted]:

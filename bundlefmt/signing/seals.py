@@ -16,7 +16,7 @@ from bundlefmt.findings import Finding, Note, counted, failed, not_checked, pass
 from bundlefmt.signing import names, statements
 from bundlefmt.signing.encoding import read_text, utc
 from bundlefmt.signing.keys import fingerprint
-from bundlefmt.signing.policy import Policy
+from bundlefmt.signing.policy import Rules
 from bundlefmt.signing.signers import Signer
 from bundlefmt.signing.statements import KINDS, MAX_STATEMENTS, Statement
 from bundlefmt.text.decode import TextError
@@ -122,7 +122,7 @@ def _turn(path: str) -> Iterator[None]:
 
 
 def judge(
-    policy: Policy,
+    policy: Rules,
     id: str,
     subject: str,
     seals: Sequence[Statement],
@@ -173,15 +173,15 @@ def judge(
 
 
 def _no_seal(statement: Statement, subject: str) -> Finding:
-    message = f"a statement of the kind {statement.kind!r} is no seal, and does not count"
+    message = f"a statement of the kind {statement.kind!r} signs no bundle, and is ignored"
     hint = "" if statement.kind in KINDS else UPGRADE
     return not_checked("statement.kind", subject, message, hint, required=False)
 
 
-def _refusal(policy: Policy, by: Statement, name: str | None, subject: str) -> Finding | None:
+def _refusal(policy: Rules, by: Statement, name: str | None, subject: str) -> Finding | None:
     who = policy.describe(by.key)
     if by.key not in policy.signers:
-        message = f"a {by.kind} names the key {who}, which is not in {policy.source}"
+        message = f"a signature names the key {who}, which is not in {policy.source}"
         return failed("signer.untrusted", subject, message)
     patterns = policy.signers[by.key].names
     if patterns is not None and not (name and names.covered(name, patterns)):
@@ -191,7 +191,7 @@ def _refusal(policy: Policy, by: Statement, name: str | None, subject: str) -> F
     return None
 
 
-def _threshold(policy: Policy, count: int, subject: str) -> list[Finding]:
+def _threshold(policy: Rules, count: int, subject: str) -> list[Finding]:
     message = f"{counted(count, 'trusted key')} signed, and {policy.threshold} must"
     if count < policy.threshold:
         return [failed("signer.threshold", subject, message)]

@@ -12,7 +12,8 @@ from bundlefmt.errors import UsageError
 from bundlefmt.files import StrPath, os_error, write_file
 from bundlefmt.findings import printable
 from bundlefmt.signing import agent, keys
-from bundlefmt.signing.encoding import read_text, to_base64
+from bundlefmt.signing.encoding import read_own, to_base64
+from bundlefmt.text.decode import decode
 
 Passphrase = str | bytes | Callable[[], str | bytes | None] | None
 
@@ -72,12 +73,12 @@ def load_signer(
     """
     if passphrase_file is not None:
         try:
-            passphrase = read_text(passphrase_file).partition("\n")[0]
+            passphrase = decode(read_own(passphrase_file)).partition("\n")[0]
         except ValueError as error:
             raise UsageError(f"{os.fspath(passphrase_file)}: {error}") from None
     shown = os.fspath(path)
     try:
-        text = read_text(path)
+        text = decode(read_own(path))
         private = [block for block in keys.pem_blocks(text) if "PRIVATE" in block[0]]
         if len(private) > 1:
             raise ValueError("holds several private keys, and one is needed")
@@ -183,6 +184,7 @@ def keygen(path: StrPath, *, comment: str = "") -> bytes:
     try:
         write_file(public_path, f"{keys.to_line(public)} {comment}".strip().encode() + b"\n")
     except BaseException:
-        os.unlink(path)
+        if not os.path.exists(public_path):  # Half a pair would stand in the way of a second try.
+            os.unlink(path)
         raise
     return public

@@ -105,7 +105,7 @@ class Statement:
         try:
             ed25519.verify(self.key, _to_be_signed(self.key, self.payload), self.signature)
         except ed25519.SignatureError as error:
-            message = f"the {self.kind} was not signed by {fingerprint(self.key)}: {error}"
+            message = f"holds a signature that {fingerprint(self.key)} did not make: {error}"
             raise CheckError(failed("statement.signature", subject, message)) from None
 
     def to_cbor(self) -> cbor.Tag:

@@ -52,7 +52,10 @@ class Attempt:
         self.case: Case = plan.cases[cell.case]
         self.system: System = plan.systems[cell.system]
         self._plan, self._ledger = plan, ledger
-        self._output, self._draft = place.name(cell.bundle), place.inside(draft_of(cell))
+        self._output, self._draft = (
+            place.name(documents.bundle_of(cell)),
+            place.inside(draft_of(cell)),
+        )
         self._row: Json | None = None
         self._asked_at = time.monotonic()
         # An attempt that a crash interrupted is taken up here too, only to be closed.
@@ -144,7 +147,9 @@ class Attempt:
             files = {path: self._draft.read(path) for path in self._kept()}
             run = self._run(self._outcome(solved, quality), inventory.of(files))
             id = seal(files | {runs.RUN: documents.to_bytes(run)}, self._output)
-            self._row = runs.row_of(run, id, self._responses()) | {"bundlePath": self.cell.bundle}
+            self._row = runs.row_of(run, id, self._responses()) | {
+                "bundlePath": documents.bundle_of(self.cell)
+            }
             shutil.rmtree(self._draft.folder)
         return self._row
 
@@ -165,7 +170,8 @@ class Attempt:
         given = None if solved is None else Verdict(bool(solved), quality if solved else None)
         verdict = self._plan.profile.score(answer, self.case) or given
         if verdict is None or type(quality) is not int or not 0 <= quality <= 10_000:
-            raise UsageError(f"{self.cell} needs close(solved=...), with a quality of 0 to 10000")
+            message = "needs close(solved=...), with any quality as a whole number from 0 to 10000"
+            raise UsageError(f"{self.cell} {message}")
         if given and given != verdict:
             raise UsageError(f"{self.cell} is {verdict} by the profile's scorer, and not {given}")
         return {

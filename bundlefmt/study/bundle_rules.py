@@ -14,7 +14,7 @@ from bundlefmt.bundle.source import StreamSource
 from bundlefmt.bundle.verify import check_contents, check_withheld
 from bundlefmt.errors import CheckError
 from bundlefmt.files import sha256_of
-from bundlefmt.findings import Finding, Status, failed, not_checked
+from bundlefmt.findings import Finding, failed, not_checked, unmet
 from bundlefmt.study import runs, scoring
 from bundlefmt.study.documents import GATE, GENESIS, Row
 from bundlefmt.study.places import Place, Within
@@ -71,7 +71,7 @@ def opened(plan: Plan, root: Place, path: str, expected: str | None) -> Iterator
         bundle = Bundle(StreamSource(name, file))
         _demand(name, bundle.id, expected)
         findings = check_contents(bundle, threads=1) + check_withheld(bundle, allow=False)
-        if faults := [finding for finding in findings if finding.status is not Status.PASSED]:
+        if faults := unmet(findings):
             raise CheckError(*(replace(one, subject=f"{name}/{one.subject}") for one in faults))
         yield Within(bundle, label=f"{name}/")
 

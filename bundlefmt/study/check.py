@@ -19,7 +19,7 @@ from bundlefmt.findings import (
     not_checked,
     passed,
 )
-from bundlefmt.study import bundle_rules, cards, evidence_rules, plan_rules, publication
+from bundlefmt.study import bundle_rules, cards, documents, evidence_rules, plan_rules, publication
 from bundlefmt.study.documents import (
     CLOSED,
     EVIDENCE,
@@ -147,8 +147,8 @@ class Check:
         rows = {subject: row for subject, row in table.rows.items() if row.cell in declared}
         bound = {s: row for s, row in rows.items() if row.evidence_class == CLOSED and row.bundle}
         for subject, row in rows.items():
-            if row.evidence_class == MISSING and root and root.has(row.cell.bundle):
-                message = f"is declared missing, and {row.cell.bundle} is there"
+            if row.evidence_class == MISSING and root and root.has(documents.bundle_of(row.cell)):
+                message = f"is declared missing, and {documents.bundle_of(row.cell)} is there"
                 self.findings.append(failed("study.cells", subject, message))
         if not bound:
             return 0

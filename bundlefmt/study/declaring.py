@@ -4,7 +4,8 @@ import errno
 import hashlib
 import os
 import shutil
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,9 +13,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 
 from bundlefmt.bundle.pack import seal
-from bundlefmt.errors import CheckError, UsageError
+from bundlefmt.errors import Error, UsageError, demand
 from bundlefmt.files import StrPath, locked, new_folder, os_error, write_file
-from bundlefmt.findings import Status
+from bundlefmt.findings import Note
 from bundlefmt.study import documents, plan_rules, scoring, templates
 from bundlefmt.study import profile as profiles
 from bundlefmt.study.check import check_gate
@@ -95,9 +96,10 @@ class Declared:
     attempts: int
     signed: bool = False
     index: int | None = None
+    notes: tuple[Note, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return vars(self) | {"notes": [note.to_json() for note in self.notes]}
 
 
 def init(folder: StrPath, *, profile: str | None = None, gate: StrPath | None = None) -> list[str]:
@@ -155,20 +157,32 @@ def declare(
             raise os_error(errno.EEXIST, before.name, message)
         if plan.declared.phase == MATRIX:
             gate = place.inside(GATE_FOLDER), PUBLICATION
-            findings = check_gate(plan, gate, scoring.command_of(scorer))
-            if any(f.required and f.status is not Status.PASSED for f in findings):
-                raise CheckError(*findings)
+            demand(check_gate(plan, gate, scoring.command_of(scorer)))
         files = plan.files()
         id = seal(files, place.name(SEALED_PLAN), force=True)
         for path in (PROTOCOL, PREDECLARATION):  # The last one is what locks the study.
             write_file(place.name(path), files[path], replace=True)
+    declared = Declared(plan.identity, id, len(plan.cells), notes=(*_own_scorer(plan),))
     if key is None:
-        return Declared(plan.identity, id, len(plan.cells))
+        return declared
     from bundlefmt.study.logged import sign_and_log
 
     name = name or plan.declared.study_id
-    index = sign_and_log(place.name(SEALED_PLAN), id, key, registry, operator_key, name)
-    return Declared(plan.identity, id, len(plan.cells), True, index)
+    try:
+        index = sign_and_log(place.name(SEALED_PLAN), id, key, registry, operator_key, name)
+    except (Error, OSError) as error:
+        error.add_note("the plan is locked, but NOT logged; declare it again before any model call")
+        raise
+    return replace(declared, signed=True, index=index)
+
+
+def _own_scorer(plan: Plan) -> Iterator[Note]:
+    if plan.profile.scorer not in scoring.BUILT_IN:
+        message = (
+            f"is not one of {', '.join(scoring.BUILT_IN)}, so the harness must call "
+            "close(solved=...), and whoever checks the study must give --scorer COMMAND"
+        )
+        yield Note("study.own-scorer", f"the scorer {plan.profile.scorer}", message)
 
 
 def _plan(place: Disk, written: _Plan, before: Paper | None) -> Plan:
@@ -233,4 +247,7 @@ def _digest(named: str, place: Disk) -> str:
     """Return the digest that is given as `sha256:HEX`, or as the path of a file."""
     if named.lower().startswith("sha256:"):
         return named.lower().removeprefix("sha256:")
+    if not place.has(named):
+        hint = "give a path from the study's folder, or sha256:HEX"
+        raise UsageError(f"{place.name(PLAN)} names the file {named}, which is not there", hint)
     return hashlib.sha256(place.read(named)).hexdigest()

@@ -216,10 +216,10 @@ class Cell(NamedTuple):
     def __str__(self) -> str:
         return f"{self.system}/{self.case}/{self.attempt}"
 
-    @property
-    def bundle(self) -> str:
-        """Where the attempt's bundle lies in a study folder."""
-        return f"attempts/{self}.bundle"
+
+def bundle_of(cell: Cell) -> str:
+    """Return where an attempt's bundle lies in a study folder."""
+    return f"attempts/{cell}.bundle"
 
 
 class Row(Closed, kw_only=True):

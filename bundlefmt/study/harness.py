@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.files import StrPath, locked, sync_folder
 from bundlefmt.findings import failed
-from bundlefmt.study import plan_rules
+from bundlefmt.study import documents, plan_rules
 from bundlefmt.study.attempt import Attempt, draft_of
 from bundlefmt.study.documents import EVIDENCE, OURS, PREDECLARATION, PROTOCOL, Cell
 from bundlefmt.study.ledger import LOCK, Ledger
@@ -45,7 +45,11 @@ class Study:
 
     def unclosed(self) -> list[Cell]:
         """Return the cells that are running now, or that a crash interrupted."""
-        return [c for c in self._plan.cells if self._used(c) and not self._place.has(c.bundle)]
+        return [
+            c
+            for c in self._plan.cells
+            if self._used(c) and not self._place.has(documents.bundle_of(c))
+        ]
 
     def attempt(self, cell: tuple[str, str, int]) -> Attempt:
         """Start the attempt at a cell, which uses it up.
@@ -67,4 +71,6 @@ class Study:
 
     def _used(self, cell: Cell) -> bool:
         # The draft goes only after the bundle has come, so it is looked for first.
-        return os.path.isdir(self._place.name(draft_of(cell))) or self._place.has(cell.bundle)
+        return os.path.isdir(self._place.name(draft_of(cell))) or self._place.has(
+            documents.bundle_of(cell)
+        )

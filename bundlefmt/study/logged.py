@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from bundlefmt.bundle import ids
-from bundlefmt.bundle.limits import DEFAULT_LIMITS
-from bundlefmt.errors import CheckError
+from bundlefmt.bundle.tree import Tree
+from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.files import StrPath
 from bundlefmt.findings import Finding, failed, not_checked, passed
 from bundlefmt.registry import entries, proofs
@@ -14,8 +14,8 @@ from bundlefmt.registry.reader import Registry
 from bundlefmt.registry.releases import Release
 from bundlefmt.registry.storage import as_folder
 from bundlefmt.signing import names, seals, statements
-from bundlefmt.signing.encoding import utc
-from bundlefmt.signing.policy import as_policy
+from bundlefmt.signing.encoding import beside, utc
+from bundlefmt.signing.policy import Policy, as_rules
 from bundlefmt.signing.signers import Signer, as_signer
 from bundlefmt.study.documents import EVIDENCE, SEALED_PLAN
 from bundlefmt.study.places import Place, Within
@@ -43,38 +43,47 @@ def sign_and_log(
     entry = entries.parse(entries.encode([statements.sign(signer, "release", **fields)]), path)
     operator = as_signer(operator_key) if operator_key else signer
     proof = path + proofs.SUFFIX
-    return admit_release(
-        registry,
-        operator,
-        entry,
-        path,
-        shown=path,
-        proof=proof,
-        admission=None,
-        allow_withheld=False,
-        limits=DEFAULT_LIMITS,
-        progress=None,
-    ).index
+    return admit_release(registry, operator, entry, path, shown=path, proof=proof).index
 
 
 def check_standing(
-    plan: Plan, evidence: str | None, place: Place, trust: StrPath | None, location: StrPath | None
+    plan: Plan, evidence: str | None, location: StrPath, trust: Policy | StrPath
 ) -> list[Finding]:
-    """Check who signed a plan or, in a log, that it stands ahead of that `evidence`."""
-    id = ids.of_files(plan.files())
+    """Check that a plan stands in a log ahead of that `evidence`, and that `trust` accepts both."""
     try:
-        if location is not None:
-            with Registry(location, trust=trust) as registry:
-                return list(_order(registry, plan, id, evidence))
-        assert trust is not None
-        side = SEALED_PLAN + seals.SUFFIX
-        text = decode.decode(place.read(side)) if place.has(side) else ""
-        found = statements.from_text(text, place.name(side)) if text else []
-        return seals.judge(as_policy(trust), id, plan.name, found)
+        with Registry(location, trust=trust) as registry:
+            return list(dict.fromkeys(_order(registry, plan, ids.of_files(plan.files()), evidence)))
+    except CheckError as error:
+        return list(error.findings)
+
+
+def check_signers(
+    plan: Plan, place: Place, whole: Tree | None, trust: Policy | StrPath
+) -> list[Finding]:
+    """Check who signed the `whole` study, and who signed its plan, if anyone did.
+
+    A plan's signature says nothing of the results: anyone can run a signed plan again.
+    """
+    policy, side = as_rules(trust), SEALED_PLAN + seals.SUFFIX
+    if policy.log.logs:
+        raise UsageError(f"{policy.source} asks for a place in a log", "give --registry LOCATION")
+    try:
+        signed = seals.read(beside(whole.source, seals.SUFFIX)) if whole else []
+        findings = seals.judge(policy, whole.id, whole.source, signed) if whole and signed else []
+        if place.has(side):
+            found = statements.from_text(decode.decode(place.read(side)), place.name(side))
+            findings += seals.judge(policy, ids.of_files(plan.files()), plan.name, found)
     except CheckError as error:
         return list(error.findings)
     except decode.TextError as error:
-        return [failed("statement.malformed", place.name(SEALED_PLAN + seals.SUFFIX), str(error))]
+        return [failed("statement.malformed", place.name(side), str(error))]
+    hint = "`bundlefmt sign` signs a published study's folder or bundle"
+    if not findings:
+        return [failed("signer.missing", plan.name, "no signature was found", hint)]
+    if not signed:
+        message = "only the plan is signed, so the results may be anyone's"
+        findings.append(not_checked("study.unsigned", plan.name, message, hint))
+    return findings
 
 
 def _order(registry: Registry, plan: Plan, id: str, evidence: str | None) -> Iterator[Finding]:
@@ -101,6 +110,7 @@ def _order(registry: Registry, plan: Plan, id: str, evidence: str | None) -> Ite
         message = f"{stands}, behind its evidence at index {logged[0][0].index}"
         yield failed("study.order", plan.name, message)
     else:
+        yield from registry.check(logged[0][0]).findings
         message = f"{stands}, ahead of its evidence at index {logged[0][0].index}"
         yield passed("study.order", plan.name, message)
 

@@ -96,7 +96,7 @@ def _evidence(place: Disk, plan: Plan, ledger: Ledger) -> Json:
     rows, faults = [], list[Finding]()
     for cell in plan.cells:
         try:
-            closed = place.has(cell.bundle)
+            closed = place.has(documents.bundle_of(cell))
             rows.append(_row(place, plan, cell) if closed else blank_row(cell, why_missing))
         except CheckError as error:
             faults += error.findings
@@ -107,8 +107,8 @@ def _evidence(place: Disk, plan: Plan, ledger: Ledger) -> Json:
 
 
 def _row(place: Disk, plan: Plan, cell: Cell) -> Json:
-    with bundle_rules.opened(plan, place, cell.bundle, None) as run:
-        return runs.read(run, plan)[0].row | {"bundlePath": cell.bundle}
+    with bundle_rules.opened(plan, place, documents.bundle_of(cell), None) as run:
+        return runs.read(run, plan)[0].row | {"bundlePath": documents.bundle_of(cell)}
 
 
 def blank_row(cell: Cell, code: str) -> Json:

@@ -11,6 +11,7 @@ from bundlefmt.files import StrPath
 from bundlefmt.findings import Finding, Note, Progress, Report, Status, not_checked, passed
 from bundlefmt.registry.reader import Registry
 from bundlefmt.registry.releases import Release
+from bundlefmt.signing.policy import Policy
 from bundlefmt.study import scoring, statistics
 from bundlefmt.study.check import Check, Files
 from bundlefmt.study.documents import AUTHENTIC, EVIDENCE, MATRIX, PREDECLARATION, Json
@@ -30,7 +31,7 @@ class Leaderboard(Report):
 def leaderboard(
     registry: StrPath,
     *,
-    trust: StrPath | None = None,
+    trust: Policy | StrPath | None = None,
     scorer: scoring.Command | None = None,
     progress: Progress | None = None,
 ) -> Leaderboard:

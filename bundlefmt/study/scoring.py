@@ -52,7 +52,8 @@ def command_of(scorer: Command | None) -> list[str] | None:
     except ValueError as error:
         raise UsageError(f"the scorer command cannot be split into words: {error}") from None
     if not words or not shutil.which(words[0]):
-        raise UsageError(f"the scorer command {scorer!r} does not name a program")
+        hint = "give the whole command in quotes, as in --scorer 'python score.py'"
+        raise UsageError(f"the scorer command {scorer!r} does not name a program", hint)
     return list(words)
 
 

@@ -5,11 +5,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from bundlefmt.bundle import ids
+from bundlefmt.bundle.folder import open_tree
 from bundlefmt.bundle.reader import Bundle
 from bundlefmt.bundle.verify import check_contents, check_withheld
-from bundlefmt.errors import CheckError, UsageError
+from bundlefmt.errors import CheckError, UsageError, demand
 from bundlefmt.files import StrPath
-from bundlefmt.findings import Progress, Report, not_checked
+from bundlefmt.findings import Progress, not_checked
 from bundlefmt.study import scoring
 from bundlefmt.study.check import Check, File, Files, StudyReport
 from bundlefmt.study.documents import PREDECLARATION
@@ -17,6 +19,8 @@ from bundlefmt.study.places import Disk, Place, Within
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+    from bundlefmt.signing import Policy
 
 
 def verify(
@@ -28,7 +32,8 @@ def verify(
     publication: StrPath | None = None,
     reality_gate_publication: StrPath | None = None,
     scorer: scoring.Command | None = None,
-    trust: StrPath | None = None,
+    id: str | None = None,
+    trust: "Policy | StrPath | None" = None,
     registry: StrPath | None = None,
     executor: "Executor | None" = None,
     progress: Progress | None = None,
@@ -36,9 +41,9 @@ def verify(
     """Check every binding, replay every bundle, and regenerate the publication.
 
     `study` is a study folder, or a bundle of one; the next five name its parts one by one.
-    `scorer` is your own command for a scorer that is not built in. With `trust` the plan must be
-    signed, and with `registry` it must stand in that log ahead of the evidence. With an
-    `executor`, its workers check the bundles of a folder.
+    `scorer` is your own command for a scorer that is not built in. `id` and `trust` are as for
+    `bundlefmt.verify`. With `registry`, the plan must stand in that log ahead of the evidence, and
+    `trust` must accept both. With an `executor`, its workers check the bundles of a folder.
     """
     check = Check(scoring.command_of(scorer), progress, executor)
     parts = {
@@ -47,10 +52,21 @@ def verify(
         "publication": _file(publication),
         "gate": _file(reality_gate_publication),
     }
+    if registry and not trust:
+        raise UsageError("--registry needs --trust", "without it, anybody's registry would do")
+    mixed = study is None or bundle_root is not None or any(parts.values())
+    if id is not None and mixed:
+        raise UsageError("--id is that of a whole study, so its parts cannot be named too")
+    whole = None
     with ExitStack() as stack:
         if study is not None:
             try:
-                files = Files.of(_open(os.fspath(study), stack))
+                place = _open(os.fspath(study), bool(id or (trust and not registry)), stack)
+                files = Files.of(place)
+                whole = place.tree if isinstance(place, Within) and not mixed else None
+                if whole and id is not None:
+                    check.findings.append(ids.compare(whole.id, ids.parse(id), whole.source))
+                    demand(check.findings)
             except CheckError as error:
                 return StudyReport(error.findings)
         elif parts["predeclaration"]:
@@ -65,17 +81,20 @@ def verify(
         if not files.predeclaration[0].has(files.predeclaration[1]):
             raise UsageError(f"{study} has no {PREDECLARATION}, so it is no declared study")
         check.run(files)
-        if check.plan and (trust or registry):
-            from bundlefmt.study.logged import check_standing
+        if check.plan and trust:
+            from bundlefmt.study import logged
 
-            evidence_identity = check.table.identity if check.table else None
-            place = files.predeclaration[0]
-            check.findings += check_standing(check.plan, evidence_identity, place, trust, registry)
+            if registry:
+                identity = check.table.identity if check.table else None
+                check.findings += logged.check_standing(check.plan, identity, registry, trust)
+            else:
+                place = files.predeclaration[0]
+                check.findings += logged.check_signers(check.plan, place, whole, trust)
         elif check.plan:
             message = "no signer and no log was checked; --trust and --registry do that"
             unchecked = not_checked("study.order", check.plan.name, message, required=False)
             check.findings.append(unchecked)
-    return check.report()
+    return replace(check.report(), id=whole.id if whole else None)
 
 
 def _file(path: StrPath | None) -> File | None:
@@ -86,11 +105,11 @@ def _file(path: StrPath | None) -> File | None:
     return Disk(folder), name
 
 
-def _open(path: str, stack: ExitStack) -> Place:
-    if os.path.isdir(path):
+def _open(path: str, pinned: bool, stack: ExitStack) -> Place:
+    """A folder that is held to an ID or a signature is hashed, and read against those digests."""
+    if os.path.isdir(path) and not pinned:
         return Disk(path)
-    bundle = stack.enter_context(Bundle(path))
-    report = Report((*check_contents(bundle), *check_withheld(bundle, allow=False)))
-    if not report:
-        raise CheckError(*report.findings)
-    return Within(bundle, label=f"{path}/")
+    tree = stack.enter_context(open_tree(path))
+    if isinstance(tree, Bundle):
+        demand([*check_contents(tree), *check_withheld(tree, allow=False)])
+    return Within(tree, label=os.path.join(path, ""))

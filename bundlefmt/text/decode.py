@@ -1,6 +1,7 @@
 """Text as editors and shells save it: UTF-8, with or without a mark, or UTF-16 or UTF-32."""
 
 import codecs
+import re
 from typing import Any
 
 # UTF-32 comes first, because its little-endian mark begins with UTF-16's.
@@ -10,6 +11,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_BUNDLE = b"\x89BFM"
 
 
 class TextError(ValueError):
@@ -37,10 +39,17 @@ def decode(data: bytes) -> str:
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
+        if data.startswith(_BUNDLE):  # Saving that as UTF-8 would destroy it.
+            raise TextError("is a bundle, not text; check the order of the arguments") from None
         line = data.count(b"\n", 0, error.start) + 1
         name = encoding.removesuffix("-sig").upper()
         raise TextError(f"is not {name} text; save the file as UTF-8", line) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def folded(name: str) -> str:
+    """Return a field's name without what people vary in it: case, spaces, quotes, `_` and `-`."""
+    return re.sub(r'[\s_"-]+', "", name).casefold()
 
 
 def toml(data: bytes) -> dict[str, Any]:

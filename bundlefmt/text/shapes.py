@@ -50,6 +50,25 @@ def settings(value: Any, kind: type[T], source: StrPath) -> T:
         raise UsageError(f"{source}: {misfit}") from None
 
 
+def misspelt(value: Any, kind: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each unknown field that is nearly an absent one, with the name that was likely meant.
+
+    Where unknown fields are allowed, such a slip would leave a default in force unseen.
+    """
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct) and isinstance(value, dict):
+        fields = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
+        absent = {decode.folded(name): name for name in fields if name not in value}
+        for name, inner in value.items():
+            at = f"{path}.{name}".lstrip(".")
+            if name in fields:
+                yield from misspelt(inner, fields[name], at)
+            elif near := get_close_matches(decode.folded(name), absent, n=1, cutoff=0.85):
+                yield at, absent[near[0]]
+    elif get_origin(kind) is list and isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from misspelt(item, get_args(kind)[0], f"{path}[{index}]")
+
+
 def _misfits(value: Any, kind: Any, path: str) -> Iterator[tuple[str, str]]:
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct) and isinstance(value, dict):
         yield from _field_misfits(value, kind, path)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
 
-from bundlefmt.text.decode import TextError, encoding_of
+from bundlefmt.text.decode import TextError, encoding_of, folded
 from bundlefmt.text.jsons import MAX_RECORD, Borrowed, TooLarge, buffered
 
 _SEPARATORS = ",;\t|"
@@ -87,18 +87,14 @@ def _lines(stream: IO[bytes]) -> Iterator[str]:
         raise TextError(f"is not {name} text; save the file as CSV in UTF-8", count) from None
 
 
-def _fold(name: str) -> str:
-    return re.sub(r'[\s_"-]+', "", name).casefold()
-
-
 def _find_header(top: list[str], required: Collection[str]) -> tuple[int, str, list[str]]:
     """Return the header's line number, the separator and the headings."""
     fewest = list(required)
     for at, line in enumerate(top, 1):
         splits = [(s, next(csv.reader([line], delimiter=s), [])) for s in _SEPARATORS]
         for separator, header in sorted(splits, key=lambda split: -len(split[1])):
-            found = set(map(_fold, header))
-            absent = [name for name in required if _fold(name) not in found]
+            found = set(map(folded, header))
+            absent = [name for name in required if folded(name) not in found]
             if not absent:
                 return at, separator, header
             fewest = min(fewest, absent, key=len)
@@ -109,7 +105,7 @@ def _columns(header: list[str], names: Iterable[str], line: int) -> dict[str, in
     columns = {}
     for name in names:
         places = [index for index, heading in enumerate(header) if heading == name] or [
-            index for index, heading in enumerate(header) if _fold(heading) == _fold(name)
+            index for index, heading in enumerate(header) if folded(heading) == folded(name)
         ]
         if len(places) > 1:
             raise TextError(f"has {len(places)} columns named {name!r}; rename all but one", line)

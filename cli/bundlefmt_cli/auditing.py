@@ -5,24 +5,18 @@ from typing import Annotated
 import bundlefmt
 from bundlefmt_cli import options, output
 from bundlefmt_cli.parser import Argument, Option
-from bundlefmt_cli.signing import PassphraseFile, signer
+from bundlefmt_cli.signing import PassphraseFile, load
 
 
 def report(
+    *,
     path: options.Path,
     out: options.Output,
     force: options.Force = False,
-    claim: options.Claims = None,
-    require: options.Require = None,
-    dataset: options.Dataset = None,
-    scorer: options.Scorer = None,
-    id: options.Id = None,
-    trust: options.Trust = None,
-    name: options.Name = None,
-    registry: options.Registry = None,
-    allow_withheld: options.AllowWithheld = False,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    claims: options.Claims,
+    checks: options.Checks,
+    folder: options.Folder,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """Verify and replay, and write the result as one HTML page that makes no request.
@@ -32,39 +26,33 @@ def report(
     Examples:
       bundlefmt report run.bundle -o report.html --trust trust.toml
     """
-    with output.progress("Replaying") as progress, output.force_hint():
+    with output.progress("Replaying") as progress:
         result = bundlefmt.write_report(
             path,
             out,
             force=force,
-            claims=claim or (),
-            require=require,
-            dataset=dataset or (),
-            scorer=scorer,
-            id=id,
-            trust=trust,
-            name=name,
-            registry=registry,
-            allow_withheld=allow_withheld,
-            limits=options.limits(max_entries, max_size),
+            **claims,
+            **folder,
+            **checks,
+            limits=limits,
             progress=progress,
         )
     if as_json:
-        return output.report(result, as_json)
+        return output.report(result, as_json, out)
+    output.findings(each for each in result.findings if each.required and each.status != "passed")
     output.line(f"{output.LABEL[result.status]:<12}{path}: see {out}")
     return output.exit_of(result)
 
 
 def withhold(
+    *,
     path: options.Path,
     globs: Annotated[list[str], Argument(metavar="GLOB...", help="The files to leave out.")],
     out: options.Output,
     force: options.Force = False,
-    hash: options.Hash = None,
-    follow_symlinks: options.FollowSymlinks = False,
+    folder: options.Folder,
     allow_secret: options.AllowSecret = None,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """Write a bundle without some files' bytes. Its ID, signatures and log proof stay valid.
@@ -75,29 +63,28 @@ def withhold(
       bundlefmt withhold run.bundle 'questions/*' -o public.bundle
       bundlefmt withhold weights/ '*' -o weights.bundle    # a manifest, for `diff`
     """
-    with output.progress("Writing") as progress, output.force_hint():
+    with output.progress("Writing") as progress:
         result = bundlefmt.withhold(
             path,
             globs,
             out,
             force=force,
-            hash=hash,
-            follow_symlinks=follow_symlinks,
+            **folder,
             allow_secrets=allow_secret or (),
-            limits=options.limits(max_entries, max_size),
+            limits=limits,
             progress=progress,
         )
-    return output.report(result, as_json)
+    return output.report(result, as_json, out)
 
 
 def restore(
-    bundle: options.File,
-    folder: Annotated[str, Argument(metavar="DIR", help="Holds the files, under any names.")],
+    *,
+    bundle: options.Bundle,
+    folder: Annotated[str, Argument(metavar="DIR", help="A folder or bundle that has them.")],
     out: options.Output,
     force: options.Force = False,
     follow_symlinks: options.FollowSymlinks = False,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """Put withheld files back into a bundle. Exit 3 if some are still withheld.
@@ -105,28 +92,28 @@ def restore(
     Examples:
       bundlefmt restore public.bundle questions/ -o run.bundle
     """
-    with output.progress("Writing") as progress, output.force_hint():
+    with output.progress("Writing") as progress, output.on_refusal("nothing was written"):
         result = bundlefmt.restore(
             bundle,
             folder,
             out,
             force=force,
             follow_symlinks=follow_symlinks,
-            limits=options.limits(max_entries, max_size),
+            limits=limits,
             progress=progress,
         )
-    return output.report(result, as_json)
+    return output.report(result, as_json, out)
 
 
 def prove(
-    bundle: options.File,
-    path: Annotated[str, Argument(metavar="PATH", help="A path that `ls` prints.")],
+    *,
+    bundle: options.Bundle,
+    path: options.Member,
     out: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Default: its name, and .proof.")
     ] = None,
     force: options.Force = False,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """Write a short proof that one file belongs to a bundle's ID. It shows no other name.
@@ -136,24 +123,22 @@ def prove(
       bundlefmt cat run.bundle results.json > results.json
       bundlefmt verify results.json --proof results.json.proof --trust key.pub
     """
-    limits = options.limits(max_entries, max_size)
-    with output.progress("Hashing") as progress, output.force_hint():
+    with output.progress("Hashing") as progress:
         result = bundlefmt.prove(bundle, path, out, force=force, limits=limits, progress=progress)
-    return output.report(result, as_json)
+    return output.report(result, as_json, result.findings[0].subject)
 
 
 def export(
+    *,
     path: options.Path,
     format: Annotated[str, Option(metavar="F", help="tar, checksums or in-toto.")],
     out: options.Output,
     key: Annotated[str | None, Option(metavar="KEY", help="Signs an in-toto statement.")] = None,
     passphrase_file: PassphraseFile = None,
     force: options.Force = False,
-    id: options.Id = None,
-    trust: options.Trust = None,
-    allow_withheld: options.AllowWithheld = False,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    checks: options.Checks,
+    folder: options.Folder,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """Verify a bundle, then write it in a form that other tools read.
@@ -163,18 +148,17 @@ def export(
       bundlefmt export run.bundle --format checksums -o SHA256SUMS
       bundlefmt export run.bundle --format in-toto --key release.key -o run.intoto.jsonl
     """
-    signing = signer(key, passphrase_file) if key else None
-    with output.progress("Verifying") as progress, output.force_hint():
+    signing = load(key, passphrase_file) if key else None
+    with output.progress("Verifying") as progress:
         result = bundlefmt.export(
             path,
             out,
             format=format,
             key=signing,
             force=force,
-            id=id,
-            trust=trust,
-            allow_withheld=allow_withheld,
-            limits=options.limits(max_entries, max_size),
+            **checks,
+            **folder,
+            limits=limits,
             progress=progress,
         )
-    return output.report(result, as_json)
+    return output.report(result, as_json, out)

@@ -8,21 +8,18 @@ from bundlefmt_cli.parser import Argument, Option
 
 
 def pack(
+    *,
     source: Annotated[str, Argument(metavar="SRC", help="A folder, or one file.")],
     out: options.Output,
     from_archive: Annotated[bool, Option(help="SRC is a tar or zip; pack what it holds.")] = False,
     force: options.Force = False,
-    hash: options.Hash = None,
     compress: Annotated[
         str, Option(metavar="LEVEL", help="A zstd level from 1 to 19, or none.")
     ] = "3",
-    exclude: options.Exclude = None,
-    all_files: options.All = False,
-    follow_symlinks: options.FollowSymlinks = False,
+    folder: options.Folder,
     allow_secret: options.AllowSecret = None,
     threads: options.Threads = None,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """Seal a folder into one file and print its ID.
@@ -35,19 +32,16 @@ def pack(
       bundlefmt pack results.tar.gz --from-archive -o run.bundle
       bundlefmt pack model/ -o weights.bundle --hash blake3 --follow-symlinks
     """
-    with output.progress("Packing") as progress, output.force_hint():
+    with output.progress("Packing") as progress:
         packed = bundlefmt.pack(
             source,
             out,
             from_archive=from_archive,
             force=force,
-            hash=hash,
             compress=compress,
-            exclude=exclude or (),
-            all_files=all_files,
-            follow_symlinks=follow_symlinks,
+            **folder,
             allow_secrets=allow_secret or (),
-            limits=options.limits(max_entries, max_size),
+            limits=limits,
             threads=threads,
             progress=progress,
         )
@@ -60,14 +54,11 @@ def pack(
 
 
 def identify(
+    *,
     path: options.Path,
-    hash: options.Hash = None,
-    exclude: options.Exclude = None,
-    all_files: options.All = False,
-    follow_symlinks: options.FollowSymlinks = False,
+    folder: options.Folder,
     threads: options.Threads = None,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """Print the ID of a bundle or folder.
@@ -81,11 +72,8 @@ def identify(
     with output.progress("Hashing") as progress:
         tree = bundlefmt.open(
             path,
-            hash=hash,
-            exclude=exclude or (),
-            all_files=all_files,
-            follow_symlinks=follow_symlinks,
-            limits=options.limits(max_entries, max_size),
+            **folder,
+            limits=limits,
             threads=threads,
             progress=progress,
         )

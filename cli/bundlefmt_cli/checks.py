@@ -1,6 +1,6 @@
 """`verify` and `extract`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import bundlefmt
 from bundlefmt import Report
@@ -9,25 +9,18 @@ from bundlefmt_cli.parser import Argument, Option
 
 
 def verify(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Bundles, URLs or folders.")],
-    id: options.Id = None,
-    trust: options.Trust = None,
-    name: options.Name = None,
-    registry: options.Registry = None,
+    *,
+    paths: options.Paths,
+    checks: options.Checks,
     proof: Annotated[
         str | None,
         Option(metavar="FILE", help="PATH is one file, and this its proof from `prove`."),
     ] = None,
-    allow_withheld: options.AllowWithheld = False,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
-    hash: options.Hash = None,
-    exclude: options.Exclude = None,
-    all_files: options.All = False,
-    follow_symlinks: options.FollowSymlinks = False,
+    folder: options.Folder,
     threads: options.Threads = None,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """Check that a bundle is whole, and who signed it.
@@ -41,19 +34,7 @@ def verify(
       bundlefmt verify results.json --proof results.json.proof --trust key.pub
       bundlefmt verify 's3://evidence/*.bundle' --jobs 8
     """
-    checks: dict[str, Any] = {
-        "id": id,
-        "trust": trust,
-        "name": name,
-        "registry": registry,
-        "allow_withheld": allow_withheld,
-        "hash": hash,
-        "exclude": exclude or (),
-        "all_files": all_files,
-        "follow_symlinks": follow_symlinks,
-        "limits": options.limits(max_entries, max_size),
-        "threads": threads,
-    }
+    checks |= folder | {"limits": limits, "threads": threads}
     if options.is_one(paths, jobs, scheduler):
         with output.progress("Verifying") as progress:
             report = bundlefmt.verify(paths[0], proof=proof, progress=progress, **checks)
@@ -66,16 +47,12 @@ def verify(
 
 
 def extract(
-    bundle: options.File,
+    *,
+    bundle: options.Bundle,
     target: Annotated[str, Argument(metavar="DEST", help="A new or empty folder.")],
-    id: options.Id = None,
-    trust: options.Trust = None,
-    name: options.Name = None,
-    registry: options.Registry = None,
-    allow_withheld: options.AllowWithheld = False,
+    checks: options.Checks,
     threads: options.Threads = None,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """Write the files of a bundle into a new folder, verified.
@@ -90,16 +67,12 @@ def extract(
         report = bundlefmt.extract(
             bundle,
             target,
-            id=id,
-            trust=trust,
-            name=name,
-            registry=registry,
-            allow_withheld=allow_withheld,
-            limits=options.limits(max_entries, max_size),
+            **checks,
+            limits=limits,
             threads=threads,
             progress=progress,
         )
-    return _show(bundle, report, as_json)
+    return output.report(report, True, target) if as_json else _show(bundle, report)
 
 
 def _show(path: str, report: Report, as_json: bool = False) -> int:

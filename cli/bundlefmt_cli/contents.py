@@ -8,14 +8,12 @@ from bundlefmt_cli.parser import Argument, Option
 
 
 def ls(
+    *,
     path: options.Path,
     long: Annotated[bool, Option("--long", "-l", help="Also print digests and sizes.")] = False,
-    hash: options.Hash = None,
-    exclude: options.Exclude = None,
-    all_files: options.All = False,
-    follow_symlinks: options.FollowSymlinks = False,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    id: options.Id = None,
+    folder: options.Folder,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """List the files of a bundle or folder.
@@ -27,11 +25,9 @@ def ls(
     with output.progress("Hashing") as progress:
         tree = bundlefmt.open(
             path,
-            hash=hash,
-            exclude=exclude or (),
-            all_files=all_files,
-            follow_symlinks=follow_symlinks,
-            limits=options.limits(max_entries, max_size),
+            id=id,
+            **folder,
+            limits=limits,
             progress=progress,
         )
     with tree:
@@ -48,10 +44,11 @@ def ls(
 
 
 def cat(
-    bundle: options.File,
-    path: Annotated[str, Argument(metavar="PATH", help="A path that `ls` prints.")],
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    *,
+    bundle: options.Bundle,
+    path: options.Member,
+    id: options.Id = None,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """Print one file of a bundle, verified.
@@ -63,7 +60,7 @@ def cat(
       bundlefmt cat run.bundle results.json
       bundlefmt cat run.bundle samples.jsonl | head -n 1
     """
-    with bundlefmt.open(bundle, limits=options.limits(max_entries, max_size)) as tree:
+    with bundlefmt.open(bundle, id=id, limits=limits) as tree:
         entry = tree.entry(path.removeprefix("./"))
         if as_json:
             from base64 import b64encode
@@ -78,14 +75,12 @@ def cat(
 
 
 def diff(
+    *,
     old: Annotated[str, Argument(metavar="A", help="A bundle or folder.")],
     new: Annotated[str, Argument(metavar="B", help="Another.")],
-    exclude: options.Exclude = None,
-    all_files: options.All = False,
-    follow_symlinks: options.FollowSymlinks = False,
+    selection: options.Selection,
     threads: options.Threads = None,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
+    limits: options.Limits,
     as_json: options.Json = False,
 ) -> int:
     """Name the files that were added, removed or changed from A to B. Exit 0 if none was.
@@ -98,10 +93,8 @@ def diff(
         difference = bundlefmt.diff(
             old,
             new,
-            exclude=exclude or (),
-            all_files=all_files,
-            follow_symlinks=follow_symlinks,
-            limits=options.limits(max_entries, max_size),
+            **selection,
+            limits=limits,
             threads=threads,
             progress=progress,
         )

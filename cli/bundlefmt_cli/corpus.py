@@ -22,8 +22,8 @@ Sealed = Annotated[str, Argument(help="A sealed corpus.")]
 def seal(
     source: Annotated[str, Argument(metavar="FILE", help="The problems, as JSONL or CSV.")],
     to: options.Output,
-    name: Annotated[str | None, Option(metavar="N", help="The corpusId.")] = None,
-    version: Annotated[str | None, Option(metavar="V", help="The corpusVersion.")] = None,
+    name: Annotated[str | None, Option(metavar="N", help="Needed without --manifest.")] = None,
+    version: Annotated[str | None, Option(metavar="V", help="Needed without --manifest.")] = None,
     license: Annotated[str | None, Option(metavar="SPDX", help="The text's licence.")] = None,
     source_uri: Annotated[str | None, Option(metavar="URI", help="Where the text is.")] = None,
     canonicalization: Annotated[
@@ -71,12 +71,7 @@ def seal(
         pointers_only=pointers_only,
         permission=permission,
     )
-    if as_json:
-        return output.report(report, as_json)
-    output.notes(report.notes)
-    output.findings(report.findings, output.remark)
-    output.line(report.id or "")
-    return 0
+    return output.answer(report, as_json, report.id, to)
 
 
 @app.command()

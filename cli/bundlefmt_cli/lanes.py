@@ -19,8 +19,8 @@ Examples:
   bundlefmt lanes table agent.bundle evals/
 """)
 
-_LANE = Argument(metavar="LANE", help="A built-in lane, all, or the TOML file of your own.")
-_VERDICTS = {True: "ok", False: "FAILED", None: "-"}
+_LANE = Argument(metavar="LANE...", help="A built-in lane, all, or the TOML file of your own.")
+_VERDICTS = {True: "met", False: "MISSED", None: "-"}
 
 Cases = Annotated[
     str | None, Option(metavar="FILE", help="Cases as JSON Lines (default: the lane's own).")
@@ -52,7 +52,7 @@ def run(
       bundlefmt lanes run calibration --system agent:Agent --cases mine.jsonl
     """
     # What the system prints is no part of the result.
-    with output.progress("Running") as progress, output.force_hint(), redirect_stdout(sys.stderr):
+    with output.progress("Running") as progress, redirect_stdout(sys.stderr):
         report = lanes.run(
             names,
             system,
@@ -63,7 +63,7 @@ def run(
             progress=progress,
         )
     if as_json:
-        return output.report(report, as_json)
+        return output.report(report, as_json, bundle)
     output.notes(report.notes)
     _show(report.scores)
     output.findings(each for each in report.findings if each.status is not Status.PASSED)
@@ -88,12 +88,12 @@ def baseline(
       bundlefmt lanes baseline
       bundlefmt lanes baseline monotonic-learning --model live:Chat
     """
-    with output.progress("Running") as progress, output.force_hint(), redirect_stdout(sys.stderr):
+    with output.progress("Running") as progress, redirect_stdout(sys.stderr):
         records = lanes.write_baseline(
             names or "all", model, cases=cases, root=root, force=force, progress=progress
         )
     if as_json:
-        output.json({"ok": True, "records": [record.to_json() for record in records]})
+        output.json({"records": [record.to_json() for record in records]})
         return 0
     output.notes(dict.fromkeys(note for record in records for note in record.notes))
     _show(score for record in records for score in record.scores)
@@ -105,7 +105,7 @@ def baseline(
 @app.command()
 def table(
     paths: Annotated[
-        list[str] | None, Argument(metavar="PATH", help="Bundles, folders or baseline records.")
+        list[str] | None, Argument(metavar="PATH...", help="Bundles, folders or baseline records.")
     ] = None,
     markdown: Annotated[bool, Option(help="Print the table as Markdown.")] = False,
     as_json: options.Json = False,

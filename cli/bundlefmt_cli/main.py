@@ -110,6 +110,9 @@ def _dispatch(arguments: list[str]) -> int:
         output.text(_help())
         return 0 if name else 2
     homes = {key: home for group in COMMANDS.values() for key, (home, _) in group.items()}
+    if name in ("publish", "submit", "admit", "fetch", "resolve", "audit"):
+        hint = f"did you mean `bundlefmt registry {name}`?"
+        raise bundlefmt.UsageError(f"there is no command {name!r}", hint)
     if name not in homes:
         raise parser.unknown(name, list(homes), "bundlefmt")
     module, attribute = homes[name].split(":")

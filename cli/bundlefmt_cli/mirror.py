@@ -40,7 +40,7 @@ def build(
         root, None if dry_run else to, commit=commit, ci_run=ci_run, registry=registry, trust=trust
     )
     if as_json:
-        return output.report(report, as_json)
+        return output.report(report, as_json, None if dry_run else to)
     if dry_run:
         output.table([(f"{size:,}", path) for path, size in report.files.items()], right=(0,))
     output.line(report.id or "")

@@ -75,7 +75,7 @@ def remark(words: str) -> None:
 
 def json(value: dict[str, Any]) -> None:
     """Print the one object of `--json`. It is `ok` unless it says otherwise."""
-    document({"ok": True} | value)
+    document({"ok": True, "notes": []} | value)
 
 
 def document(value: dict[str, Any]) -> None:
@@ -124,13 +124,23 @@ def _few(items: Iterable[Any], write: Callable[[str], None]) -> Iterator[Any]:
             write(f"... and {count - _ALIKE:,} more of [{code}]; --json lists them all")
 
 
-def report(result: Report, as_json: bool) -> int:
-    """Print a report and return the exit status that it calls for."""
+def report(result: Report, as_json: bool, path: str | None = None) -> int:
+    """Print a report and return the exit status that it calls for. `path` is what was written."""
     if as_json:
-        json(result.to_json())
+        json(result.to_json() | ({"path": path} if path else {}))
     else:
         notes(result.notes)
         findings(result.findings)
+    return exit_of(result)
+
+
+def answer(result: Report, as_json: bool, words: str | None, path: str | None = None) -> int:
+    """Do as `report` does, with `words` alone on standard output and the checks beside it."""
+    if as_json:
+        return report(result, as_json, path)
+    notes(result.notes)
+    findings(result.findings, remark)
+    line(words or "")
     return exit_of(result)
 
 
@@ -164,6 +174,8 @@ def error(cause: Error | OSError, as_json: bool) -> int:
             json(Report(cause.findings).to_json() | {"ok": False, "status": cause.status.value})
         else:
             findings(cause.findings, remark)
+            for outcome in getattr(cause, "__notes__", ()):
+                remark(outcome)
         return EXIT[cause.status]
     fields = _error_json(cause)
     if as_json:
@@ -178,17 +190,17 @@ def _error_json(cause: Error | OSError) -> dict[str, Any]:
     """Return the object for a command that ends with exit status 2."""
     message = _describe(cause) if isinstance(cause, OSError) else str(cause)
     hint = cause.hint if isinstance(cause, UsageError) else ""
-    hint = hint or " ".join(getattr(cause, "__notes__", ()))
+    hint = "; ".join(filter(None, [hint, *getattr(cause, "__notes__", ())]))
     return Report(()).to_json() | {"error": message, "hint": hint}
 
 
 @contextmanager
-def force_hint() -> Iterator[None]:
-    """Name `--force` if an output is in the way."""
+def on_refusal(outcome: str) -> Iterator[None]:
+    """Say what became of the job if its input is refused."""
     try:
         yield
-    except FileExistsError as cause:
-        cause.add_note("--force replaces it")
+    except CheckError as cause:
+        cause.add_note(outcome)
         raise
 
 

@@ -4,8 +4,10 @@ Command-line frameworks do the same, and take longer to import than a small `ver
 """
 
 import argparse
+import errno
 import inspect
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import NoneType, UnionType
 from typing import Any, NoReturn, TypeVar, Union, get_args, get_origin
@@ -44,6 +46,13 @@ class Option(Argument):
         self.min = min
 
 
+class Several:
+    """Marks a parameter that `make` builds from options of its own, which commands then share."""
+
+    def __init__(self, make: Callable[..., object]) -> None:
+        self.make = make
+
+
 class Group:
     """Subcommands under one name. `summary` is the group's help."""
 
@@ -74,7 +83,8 @@ class _Once(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
         if self.given:
-            parser.error(f"{flag} is given twice")
+            more = "; one file can list several keys" * (flag == "--trust")
+            parser.error(f"{flag} is given twice{more}")
         self.given = True
         setattr(namespace, self.dest, value)
 
@@ -82,6 +92,8 @@ class _Once(argparse.Action):
 def unknown(name: str, known: list[str], program: str) -> UsageError:
     from difflib import get_close_matches
 
+    if name.startswith("-"):
+        return UsageError(f"the command comes before {name}", f"`{program} --help` lists them")
     near = get_close_matches(name, known, n=1)
     hint = f"did you mean `{program} {near[0]}`?" if near else f"`{program} --help` lists them"
     return UsageError(f"there is no command {name!r}", hint)
@@ -97,8 +109,28 @@ def invoke(command: Command | Group, program: str, words: list[str]) -> int:
         output.text(parser.format_help())
         return 0
     plain = [] if parser.trailing else [_PLAIN + word for word in words[end + 1 :]]
-    trailing = {parser.trailing: words[end + 1 :]} if parser.trailing else {}
-    return command(**vars(parser.parse_intermixed_args(words[:end] + plain)), **trailing)
+    values = vars(parser.parse_intermixed_args(words[:end] + plain))
+    try:
+        status: int = _call(command, values | {parser.trailing: words[end + 1 :]})
+    except FileExistsError as cause:
+        if values.get("force") is False and cause.strerror == os.strerror(errno.EEXIST):
+            cause.add_note("--force replaces it")
+        raise
+    return status
+
+
+def _call(function: Callable[..., Any], values: dict[str, Any]) -> Any:
+    given = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        marker = get_args(parameter.annotation)[1]
+        given[name] = _call(marker.make, values) if isinstance(marker, Several) else values[name]
+    return function(**given)
+
+
+def _parameters(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
+    for parameter in inspect.signature(function).parameters.values():
+        marker = get_args(parameter.annotation)[1]
+        yield from _parameters(marker.make) if isinstance(marker, Several) else [parameter]
 
 
 def _invoke_group(group: Group, program: str, words: list[str]) -> int:
@@ -136,9 +168,10 @@ def _parser(command: Command, program: str) -> _Parser:
         add_help=False,
     )
     usage = [program]
-    for parameter in inspect.signature(command).parameters.values():
+    for parameter in _parameters(command):
         usage += _add(parser, parameter)
-    parser.usage = " ".join([*usage, "[OPTIONS]", *["[-- COMMAND]"] * bool(parser.trailing)])
+    last = [word for word in usage if "-- " in word]
+    parser.usage = " ".join([*(word for word in usage if word not in last), "[OPTIONS]", *last])
     return parser
 
 
@@ -147,7 +180,7 @@ def _add(parser: _Parser, parameter: inspect.Parameter) -> list[str]:
     kind, marker = get_args(parameter.annotation)
     if isinstance(marker, Trailing):
         parser.trailing = parameter.name
-        return []
+        return ["-- COMMAND" if parameter.default is parameter.empty else "[-- COMMAND]"]
     if get_origin(kind) in (Union, UnionType):
         [kind] = set(get_args(kind)) - {NoneType}
     many = get_origin(kind) is list

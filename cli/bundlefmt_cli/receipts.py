@@ -100,13 +100,9 @@ def seal(
       bundlefmt receipts seal benchmarks/results/run-1
       bundlefmt receipts seal benchmarks/results/run-1 --claim headline -o run-1.bundle
     """
-    with output.force_hint():
+    with output.on_refusal("nothing was sealed"):
         report = receipts.seal(run, to, claim=claim, map=map, corpus=corpus, force=force)
-    if as_json:
-        return output.report(report, as_json)
-    output.findings(report.findings, output.remark)
-    output.line(report.id or "")
-    return output.EXIT[report.status]
+    return output.answer(report, as_json, report.id, to)
 
 
 @app.command()

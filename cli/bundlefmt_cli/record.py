@@ -4,19 +4,19 @@ from typing import Annotated
 
 import bundlefmt
 from bundlefmt_cli import options, output
-from bundlefmt_cli.parser import Argument, Option
+from bundlefmt_cli.parser import Option, Trailing
 
 
 def record(
     command: Annotated[
-        list[str], Argument(metavar="COMMAND", help="After --, the harness and its arguments.")
+        list[str], Trailing(metavar="COMMAND", help="The harness and its arguments.")
     ],
     bundle: Annotated[str, Option("--output", "-o", metavar="FILE", help="The bundle to write.")],
     upstream: Annotated[str, Option(metavar="URL", help="The base URL of the model's API.")],
     results: Annotated[str, Option(metavar="DIR", help="The folder that the harness writes to.")],
     force: options.Force = False,
     allow_secret: options.AllowSecret = None,
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> int:
     """Run a harness, and seal its model calls with its results.
 
@@ -37,10 +37,5 @@ def record(
         force=force,
         allow_secrets=allow_secret or (),
     )
-    if json:
-        output.json(report.to_json())
-    else:
-        output.notes(report.notes)
-        output.findings(report.findings, output.remark)
-        output.line(report.id or "")
-    return 130 if report.interrupted else output.EXIT[report.status]
+    status = output.answer(report, as_json, report.id, bundle)
+    return 130 if report.interrupted else status

@@ -6,9 +6,9 @@ import bundlefmt
 from bundlefmt import executor, registry, signing
 from bundlefmt_cli import options, output
 from bundlefmt_cli.parser import Argument, Option
-from bundlefmt_cli.signing import Key, PassphraseFile, signer
+from bundlefmt_cli.signing import Signer
 
-Location = Annotated[str, Argument(metavar="LOCATION", help="A folder or an http(s):// URL.")]
+Location = Annotated[str, Argument(metavar="LOCATION", help="A registry's folder or URL.")]
 Reference = Annotated[str, Argument(metavar="N[@V]", help="A name, with or without a version.")]
 _TRUST = Option("--trust", metavar="FILE", help="The policy that names the log and its signers.")
 Trust = Annotated[str | None, _TRUST]
@@ -20,22 +20,11 @@ def _open(location: str, trust: str | None) -> "registry.Registry":
         return registry.Registry(location, trust=trust, progress=progress)
 
 
-def _answer(resolved: "registry.Resolved", answer: str, json: bool) -> int:
-    """Print the answer alone on standard output, and the checks behind it on standard error."""
-    if json:
-        output.json(resolved.to_json())
-    else:
-        output.findings(resolved.findings, output.remark)
-        output.notes(resolved.notes)
-        output.line(answer)
-    return output.EXIT[resolved.status]
-
-
 def list_releases(
     location: Location,
     name: Annotated[str | None, Argument(metavar="N", help="List only this name.")] = None,
     trust: Trust = None,
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> int:
     """List the releases, in log order.
 
@@ -46,8 +35,8 @@ def list_releases(
     """
     with _open(location, trust) as opened:
         releases = list(opened.releases(name))
-    if json:
-        listing = {"origin": opened.origin, "size": opened.size}
+    if as_json:
+        listing = {"origin": opened.origin, "log_size": opened.size}
         report = bundlefmt.Report(tuple(opened.findings)).to_json()
         output.json(report | listing | {"releases": [each.to_json() for each in releases]})
         return 0
@@ -62,7 +51,7 @@ def list_releases(
 
 
 def resolve(
-    location: Location, reference: Reference, trust: Trust = None, json: options.Json = False
+    location: Location, reference: Reference, trust: Trust = None, as_json: options.Json = False
 ) -> int:
     """Print the ID of a release.
 
@@ -73,28 +62,27 @@ def resolve(
     """
     with _open(location, trust) as opened:
         resolved = opened.resolve(reference)
-    return _answer(resolved, resolved.release.id, json)
+    return output.answer(resolved, as_json, resolved.release.id)
 
 
 def fetch(
+    *,
     location: Location,
     reference: Reference,
     path: Annotated[
-        str | None, Option("--output", "-o", metavar="FILE", help="Default: NAME-VERSION.bundle.")
+        str | None, Option("--output", "-o", metavar="FILE", help="For a/b@1.0: b-1.0.bundle.")
     ] = None,
     trust: Trust = None,
     force: options.Force = False,
     allow_withheld: options.AllowWithheld = False,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
-    json: options.Json = False,
+    limits: options.Limits,
+    as_json: options.Json = False,
 ) -> int:
     """Download a release, verified, with its proof.
 
     Examples:
       bundlefmt registry fetch https://acme.example/evals acme/gsm8k --trust trust.toml
     """
-    limits = options.limits(max_entries, max_size)
     with _open(location, trust) as opened, output.progress("Verifying") as progress:
         fetched = opened.fetch(
             reference,
@@ -104,7 +92,7 @@ def fetch(
             limits=limits,
             progress=progress,
         )
-    return _answer(fetched, str(fetched.path), json)
+    return output.answer(fetched, as_json, fetched.path)
 
 
 def prove(
@@ -114,7 +102,7 @@ def prove(
         str | None, Option(metavar="N[@V]", help="Which of its releases (default: the first).")
     ] = None,
     trust: Trust = None,
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> int:
     """Write BUNDLE.tlog-proof anew, with cosignatures.
 
@@ -123,25 +111,24 @@ def prove(
     """
     with bundlefmt.open(bundle) as tree, _open(location, trust) as opened:
         proved = opened.prove(tree, name)
-    return _answer(proved, str(proved.path), json)
+    return output.answer(proved, as_json, proved.path)
 
 
 def audit(
+    *,
     location: Location,
     trust: NeededTrust,
     log_only: Annotated[bool, Option("--log-only", help="Leave out the stored bundles.")] = False,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
-    json: options.Json = False,
+    limits: options.Limits,
+    as_json: options.Json = False,
 ) -> int:
     """Check every tile, signature, rule and bundle.
 
     Examples:
       bundlefmt registry audit https://acme.example/evals --trust trust.toml
     """
-    limits = options.limits(max_entries, max_size)
     with executor(jobs, scheduler) as on, output.progress("Auditing") as progress:
         report = registry.audit(
             location,
@@ -151,27 +138,26 @@ def audit(
             executor=on,
             progress=progress,
         )
-    return output.report(report, json)
+    return output.report(report, as_json)
 
 
 def cosign(
     location: Location,
     trust: NeededTrust,
-    key: Key,
+    signer: Signer,
     name: Annotated[str, Option(metavar="NAME", help="The witness's name, such as w1.example.")],
     path: Annotated[str, Option("--output", "-o", metavar="FILE", help="Where to write it.")],
-    passphrase_file: PassphraseFile = None,
     force: options.Force = False,
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> int:
     """As a witness, cosign the log's checkpoint.
 
     The log must extend all that this machine has seen of it. Send FILE to the operator.
+    Prints the line by which policies name this witness.
 
     Examples:
       bundlefmt registry cosign https://acme.example/evals --trust trust.toml \\
           --key witness.key --name w1.example -o w1.cosigned
     """
-    loaded = signer(key, passphrase_file)
-    report = registry.cosign(location, path, trust=trust, key=loaded, name=name, force=force)
-    return output.report(report, json)
+    report = registry.cosign(location, path, trust=trust, key=signer, name=name, force=force)
+    return output.answer(report, as_json, report.witness, path)

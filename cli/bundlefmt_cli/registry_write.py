@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import bundlefmt
 from bundlefmt import registry
 from bundlefmt_cli import options, output
-from bundlefmt_cli.parser import Argument, Option
-from bundlefmt_cli.signing import Key, PassphraseFile, signer
+from bundlefmt_cli.parser import Argument, Option, Several
+from bundlefmt_cli.signing import Key, PassphraseFile, Signer, load
 
 Directory = Annotated[str, Argument(metavar="DIR", help="The registry's folder.")]
 Bundle = Annotated[str, Argument(metavar="BUNDLE", help="A bundle or folder.")]
@@ -20,13 +20,10 @@ Reason = Annotated[str, Option(metavar="TEXT", help="Why. It stays in the log fo
 Author = Annotated[
     str | None, Option(metavar="KEY", help="Sign the entry with this key, not the operator's.")
 ]
-RequireReplay = Annotated[
-    bool, Option("--require-replay", help="Admit the bundle only if its replay holds.")
-]
 
 
-def _done(logged: "registry.Logged", what: str, json: bool) -> int:
-    if json:
+def _done(logged: "registry.Logged", what: str, as_json: bool) -> int:
+    if as_json:
         output.json(logged.to_json())
         return 0
     output.notes(logged.notes)
@@ -37,29 +34,43 @@ def _done(logged: "registry.Logged", what: str, json: bool) -> int:
     return 0
 
 
-def _keys(key: str, author: str | None, passphrase_file: str | None) -> dict[str, Any]:
-    operator = signer(key, passphrase_file)
-    return {"key": operator, "author": None if author is None else signer(author, passphrase_file)}
+def _keys(
+    key: Key, author: Author = None, passphrase_file: PassphraseFile = None
+) -> dict[str, Any]:
+    operator = load(key, passphrase_file)
+    return {"key": operator, "author": None if author is None else load(author, passphrase_file)}
+
+
+def _admission(
+    require_replay: Annotated[bool, Option(help="Admit it only if its replay holds.")] = False,
+    require: Annotated[
+        str | None, Option(metavar="LEVEL", help="The same, at recomputed or rescored.")
+    ] = None,
+    allow_withheld: options.AllowWithheld = False,
+) -> dict[str, Any]:
+    return {"require_replay": require or require_replay, "allow_withheld": allow_withheld}
+
+
+Keys = Annotated[dict[str, Any], Several(_keys)]
+Admission = Annotated[dict[str, Any], Several(_admission)]
 
 
 def init(
     directory: Directory,
     origin: Origin,
-    key: Key,
+    signer: Signer,
     admin: Annotated[
         list[str] | None, Option(metavar="KEY.pub", help="A further administrator, for ever.")
     ] = None,
-    passphrase_file: PassphraseFile = None,
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> int:
     """Make a registry, and the trust.toml to hand to auditors.
 
     Examples:
       bundlefmt registry init reg --origin acme.example/evals --key operator.key
     """
-    operator = signer(key, passphrase_file)
-    logged = registry.init(directory, origin=origin, key=operator, admins=admin or ())
-    if json:
+    logged = registry.init(directory, origin=origin, key=signer, admins=admin or ())
+    if as_json:
         output.json(logged.to_json())
     else:
         output.line(f"made {logged.origin} in {directory}")
@@ -68,18 +79,15 @@ def init(
 
 
 def publish(
+    *,
     directory: Directory,
     bundle: Bundle,
     name: Name,
     version: Version,
-    key: Key,
-    author: Author = None,
-    passphrase_file: PassphraseFile = None,
-    require_replay: RequireReplay = False,
-    allow_withheld: options.AllowWithheld = False,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
-    json: options.Json = False,
+    keys: Keys,
+    admission: Admission,
+    limits: options.Limits,
+    as_json: options.Json = False,
 ) -> int:
     """Store a bundle and log it as a release.
 
@@ -88,101 +96,89 @@ def publish(
     Examples:
       bundlefmt registry publish reg run.bundle --name acme/gsm8k --version 1.0 --key KEY
     """
-    keys = _keys(key, author, passphrase_file)
-    with output.progress("Verifying") as progress:
+    with output.progress("Verifying") as progress, output.on_refusal("nothing was logged"):
         logged = bundlefmt.publish(
             directory,
             bundle,
             name=name,
             version=version,
-            require_replay=require_replay,
-            allow_withheld=allow_withheld,
-            limits=options.limits(max_entries, max_size),
+            **admission,
+            limits=limits,
             progress=progress,
             **keys,
         )
-    return _done(logged, f"{name}@{version}".lower() + f" ({logged.id})", json)
+    return _done(logged, f"{name}@{version}".lower() + f" ({logged.id})", as_json)
 
 
 def deprecate(
     directory: Directory,
     release: Release,
-    key: Key,
+    keys: Keys,
     successor: Successor = None,
     reason: Reason = "",
-    author: Author = None,
-    passphrase_file: PassphraseFile = None,
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> int:
     """Log that a release should no longer be used.
 
     Examples:
       bundlefmt registry deprecate reg acme/gsm8k@1.0 --successor acme/gsm8k@1.1 --key KEY
     """
-    keys = _keys(key, author, passphrase_file)
     logged = registry.deprecate(directory, release, successor=successor, reason=reason, **keys)
-    return _done(logged, f"the deprecation of {release}", json)
+    return _done(logged, f"the deprecation of {release}", as_json)
 
 
 def add_key(
     directory: Directory,
     public_key: PublicKey,
-    key: Key,
+    keys: Keys,
     names: Annotated[
         list[str] | None,
         Option("--names", metavar="PATTERN", help="What it may publish (default: all)."),
     ] = None,
-    author: Author = None,
-    passphrase_file: PassphraseFile = None,
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> int:
     """Let a key submit releases.
 
     Examples:
       bundlefmt registry add-key reg alice.pub --names 'alice/*' --key operator.key
     """
-    keys = _keys(key, author, passphrase_file)
-    logged = registry.add_key(directory, public_key, patterns=names or ["*"], **keys)
-    return _done(logged, f"the addition of {public_key}", json)
+    logged = registry.add_key(directory, public_key, names=names or ["*"], **keys)
+    return _done(logged, f"the addition of {public_key}", as_json)
 
 
 def revoke_key(
     directory: Directory,
     public_key: PublicKey,
-    key: Key,
+    keys: Keys,
     since: Annotated[
         int | None, Option(min=0, metavar="INDEX", help="Also distrust its entries from here on.")
     ] = None,
     reason: Reason = "",
-    author: Author = None,
-    passphrase_file: PassphraseFile = None,
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> int:
     """Revoke a key, for ever.
 
     Examples:
       bundlefmt registry revoke-key reg alice.pub --since 41 --reason stolen --key operator.key
     """
-    keys = _keys(key, author, passphrase_file)
     logged = registry.revoke_key(directory, public_key, since=since, reason=reason, **keys)
-    return _done(logged, f"the revocation of {public_key}", json)
+    return _done(logged, f"the revocation of {public_key}", as_json)
 
 
 def submit(
+    *,
     bundle: Bundle,
     origin: Origin,
     name: Name,
     version: Version,
-    key: Key,
+    signer: Signer,
     path: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Default: BUNDLE.entry.")
     ] = None,
-    passphrase_file: PassphraseFile = None,
     force: options.Force = False,
     allow_withheld: options.AllowWithheld = False,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
-    json: options.Json = False,
+    limits: options.Limits,
+    as_json: options.Json = False,
 ) -> int:
     """Sign a release, for an operator to admit.
 
@@ -195,13 +191,13 @@ def submit(
         origin=origin,
         name=name,
         version=version,
-        key=signer(key, passphrase_file),
+        key=signer,
         output=path,
         force=force,
         allow_withheld=allow_withheld,
-        limits=options.limits(max_entries, max_size),
+        limits=limits,
     )
-    if json:
+    if as_json:
         output.json(signed.to_json())
     else:
         output.notes(signed.notes)
@@ -212,13 +208,12 @@ def submit(
 def submit_deprecation(
     release: Release,
     origin: Origin,
-    key: Key,
+    signer: Signer,
     path: Annotated[str, Option("--output", "-o", metavar="FILE", help="Where to write it.")],
     successor: Successor = None,
     reason: Reason = "",
-    passphrase_file: PassphraseFile = None,
     force: options.Force = False,
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> int:
     """Sign a deprecation, for an operator to admit.
 
@@ -226,11 +221,10 @@ def submit_deprecation(
       bundlefmt registry submit-deprecation alice/gsm8k@1.0 --origin acme.example/evals \\
           --key alice.key -o old.entry
     """
-    loaded = signer(key, passphrase_file)
     registry.submit_deprecation(
-        release, path, origin=origin, key=loaded, successor=successor, reason=reason, force=force
+        release, path, origin=origin, key=signer, successor=successor, reason=reason, force=force
     )
-    if json:
+    if as_json:
         output.json({"path": path})
     else:
         output.line(f"wrote {path}; send it to the operator")
@@ -238,37 +232,33 @@ def submit_deprecation(
 
 
 def admit(
+    *,
     directory: Directory,
     entry: Annotated[str, Argument(metavar="ENTRY", help="The file that the submitter sent.")],
-    key: Key,
+    signer: Signer,
     bundle: Annotated[
         str | None, Argument(metavar="BUNDLE", help="Default: ENTRY without .entry.")
     ] = None,
-    passphrase_file: PassphraseFile = None,
-    require_replay: RequireReplay = False,
-    allow_withheld: options.AllowWithheld = False,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
-    json: options.Json = False,
+    admission: Admission,
+    limits: options.Limits,
+    as_json: options.Json = False,
 ) -> int:
     """Check a submitter's entry, and log it.
 
     Examples:
       bundlefmt registry admit reg run.bundle.entry --require-replay --key operator.key
     """
-    operator = signer(key, passphrase_file)
-    with output.progress("Verifying") as progress:
+    with output.progress("Verifying") as progress, output.on_refusal("nothing was logged"):
         logged = bundlefmt.admit(
             directory,
             entry,
             bundle,
-            key=operator,
-            require_replay=require_replay,
-            allow_withheld=allow_withheld,
-            limits=options.limits(max_entries, max_size),
+            key=signer,
+            **admission,
+            limits=limits,
             progress=progress,
         )
-    return _done(logged, entry, json)
+    return _done(logged, entry, as_json)
 
 
 def attach(
@@ -277,11 +267,11 @@ def attach(
     trust: Annotated[
         str | None, Option(metavar="FILE", help="Names the witnesses (default: DIR/trust.toml).")
     ] = None,
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> int:
     """Add a witness's cosignature to the registry.
 
     Examples:
       bundlefmt registry attach reg w1.cosigned
     """
-    return output.report(registry.attach(directory, cosigned, trust=trust), json)
+    return output.report(registry.attach(directory, cosigned, trust=trust), as_json)

@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Annotated, Any
+from typing import Annotated
 
 import bundlefmt
 from bundlefmt import Report, Status
 from bundlefmt.replaying import Claim, ReplayReport
 from bundlefmt_cli import options, output
-from bundlefmt_cli.parser import Argument, Option, Trailing
+from bundlefmt_cli.parser import Option, Trailing
 
 _HEADINGS = ("task", "metric", "reported", "replayed", "level", "status", "samples")
 
 
 def replay(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Bundles, URLs or folders.")],
+    *,
+    paths: options.Paths,
     command: Annotated[
         list[str] | None,
         Trailing(metavar="COMMAND", help="After --, your own command to rerun with no model."),
@@ -24,24 +25,14 @@ def replay(
         str | None,
         Option(metavar="DIR", help="Where COMMAND writes (default: a temporary folder)."),
     ] = None,
-    claim: options.Claims = None,
-    require: options.Require = None,
-    dataset: options.Dataset = None,
-    bootstrap: Annotated[
-        bool, Option("--bootstrap", help="Repeat bootstrapped stderrs, however long they take.")
-    ] = False,
-    scorer: options.Scorer = None,
+    claims: options.Claims,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
-    id: options.Id = None,
-    trust: options.Trust = None,
-    name: options.Name = None,
-    registry: options.Registry = None,
-    allow_withheld: options.AllowWithheld = False,
+    checks: options.Checks,
+    folder: options.Folder,
     threads: options.Threads = None,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
-    json: options.Json = False,
+    limits: options.Limits,
+    as_json: options.Json = False,
 ) -> int:
     """Check that the reported scores follow from the evidence.
 
@@ -59,31 +50,17 @@ def replay(
       bundlefmt replay results/ --claim 'gsm8k/*' --require recomputed
       bundlefmt replay run.bundle -- inspect eval task.py --model openai/m --log-dir {results}
     """
-    checks: dict[str, Any] = {
-        "results": results,
-        "claims": claim or (),
-        "require": require,
-        "dataset": dataset or (),
-        "bootstrap": bootstrap,
-        "scorer": scorer,
-        "id": id,
-        "trust": trust,
-        "name": name,
-        "registry": registry,
-        "allow_withheld": allow_withheld,
-        "limits": options.limits(max_entries, max_size),
-        "threads": threads,
-    }
+    checks |= claims | folder | {"results": results, "limits": limits, "threads": threads}
     if options.is_one(paths, jobs, scheduler):
         with output.progress("Replaying") as progress:
             shown = None if command else progress  # The command has the terminal.
             report = bundlefmt.replay(paths[0], command or None, progress=shown, **checks)
-        return output.report(report, as_json=True) if json else _show(report)
+        return output.report(report, as_json=True) if as_json else _show(report)
     if command:
         raise bundlefmt.UsageError("a rerun is of one bundle, on this machine")
     with bundlefmt.executor(jobs, scheduler) as on, output.progress("Replaying") as progress:
         reports = bundlefmt.replay_all(paths, executor=on, progress=progress, **checks)
-    return output.reports(reports, json, _show_named)
+    return output.reports(reports, as_json, _show_named)
 
 
 def _show_named(path: str, report: Report) -> None:
@@ -141,8 +118,13 @@ def _summary(report: ReplayReport) -> None:
         output.line(f"{'dataset':<12}{report.dataset}")
     if report.id:
         output.line(f"{'id':<12}{report.id}")
-    counts = Counter(claim.status for claim in report.claims if not claim.stderr)
+    values = [claim for claim in report.claims if not claim.stderr] or report.claims
+    counts = Counter(claim.status for claim in values)
     if counts:
         parts = [f"{counts[Status.PASSED]:,} of {counts.total():,} values reach {report.required}"]
         parts += [f"{counts[each]:,} {each}" for each in counts if each is not Status.PASSED]
+        if len(parts) == 1 and not report:
+            parts.append("but see the findings above")
+        if short := sum(c.coverage.scored < (c.coverage.planned or 0) for c in values):
+            parts.append(f"{short:,} on fewer samples than were planned")
         output.line(f"{output.LABEL[report.status]:<12}{', '.join(parts)}")

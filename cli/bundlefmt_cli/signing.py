@@ -6,7 +6,7 @@ from typing import Annotated
 import bundlefmt
 from bundlefmt import signing
 from bundlefmt_cli import options, output
-from bundlefmt_cli.parser import Argument, Option
+from bundlefmt_cli.parser import Argument, Option, Several
 
 Key = Annotated[
     str,
@@ -20,7 +20,7 @@ PassphraseFile = Annotated[
 ]
 
 
-def signer(key: str, passphrase_file: str | None) -> signing.Signer:
+def load(key: Key, passphrase_file: PassphraseFile = None) -> signing.Signer:
     def ask() -> str | None:
         import os
         from getpass import getpass
@@ -35,10 +35,13 @@ def signer(key: str, passphrase_file: str | None) -> signing.Signer:
     return signing.load_signer(key, ask, passphrase_file=passphrase_file)
 
 
+Signer = Annotated[signing.Signer, Several(load)]
+
+
 def keygen(
     path: Annotated[str, Option("--output", "-o", metavar="KEY", help="Where to write the key.")],
     comment: Annotated[str, Option(metavar="TEXT", help="A label for the public key.")] = "",
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> int:
     """Make an Ed25519 key in OpenSSH format: KEY, with mode 600, and KEY.pub.
 
@@ -47,7 +50,7 @@ def keygen(
       ssh-keygen -p -f release.key      # gives it a passphrase
     """
     fingerprint = signing.fingerprint(signing.keygen(path, comment=comment))
-    if json:
+    if as_json:
         output.json({"path": path, "public": f"{path}.pub", "key": fingerprint})
     else:
         output.line(f"wrote {path}, to keep secret, and {path}.pub, to hand out ({fingerprint})")
@@ -55,17 +58,17 @@ def keygen(
 
 
 def sign(
+    *,
     path: Annotated[str, Argument(metavar="PATH", help="A bundle or folder.")],
-    key: Key,
-    passphrase_file: PassphraseFile = None,
+    signer: Signer,
     id: options.Id = None,
     force: Annotated[
-        bool, Option("--force", help="Drop from PATH.sig what does not hold for this bundle.")
+        bool, Option("--force", help="Also drop other signers' stale signatures from PATH.sig.")
     ] = False,
     allow_withheld: options.AllowWithheld = False,
-    max_entries: options.MaxEntries = None,
-    max_size: options.MaxSize = None,
-    json: options.Json = False,
+    folder: options.Folder,
+    limits: options.Limits,
+    as_json: options.Json = False,
 ) -> int:
     """Verify a bundle or folder, then add a signature to PATH.sig.
 
@@ -73,18 +76,18 @@ def sign(
       bundlefmt sign run.bundle --key ~/.ssh/id_ed25519
       bundlefmt verify run.bundle --trust ~/.ssh/id_ed25519.pub
     """
-    loaded = signer(key, passphrase_file)
     with output.progress("Verifying") as progress:
         signed = bundlefmt.sign(
             path,
-            key=loaded,
+            key=signer,
             id=id,
             force=force,
             allow_withheld=allow_withheld,
-            limits=options.limits(max_entries, max_size),
+            **folder,
+            limits=limits,
             progress=progress,
         )
-    if json:
+    if as_json:
         output.json(signed.to_json())
     else:
         output.notes(signed.notes)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from bundlefmt import executor, study
 from bundlefmt_cli import options, output
 from bundlefmt_cli.parser import Argument, Group, Option
-from bundlefmt_cli.signing import PassphraseFile, signer
+from bundlefmt_cli.signing import PassphraseFile, load
 
 app = Group("""Lock a plan, keep every attempt, and publish figures that anyone can regenerate.
 
@@ -70,9 +70,9 @@ def declare(
     """
     declared = study.declare(
         folder,
-        key=signer(key, passphrase_file) if key else None,
+        key=load(key, passphrase_file) if key else None,
         registry=registry,
-        operator_key=signer(operator_key, passphrase_file) if operator_key else None,
+        operator_key=load(operator_key, passphrase_file) if operator_key else None,
         name=name,
         scorer=scorer,
     )
@@ -81,7 +81,8 @@ def declare(
         return 0
     signed = ", signed" if declared.signed else ""
     logged = "" if declared.index is None else f", logged at index {declared.index}"
-    output.line(f"locked {declared.attempts:,} attempts as {declared.identity}{signed}{logged}")
+    output.notes(declared.notes)
+    output.line(f"locked {declared.attempts:,} attempts as {declared.id}{signed}{logged}")
     return 0
 
 
@@ -100,7 +101,7 @@ def publish(
       bundlefmt study publish matrix/
       bundlefmt study publish matrix/ --finish
     """
-    with output.progress("Replaying") as progress:
+    with output.progress("Replaying") as progress, output.on_refusal("nothing was published"):
         report = study.publish(folder, finish=finish, scorer=scorer, progress=progress)
     return _show(report, as_json)
 
@@ -118,6 +119,7 @@ def verify(
     publication: Part = None,
     reality_gate_publication: Part = None,
     scorer: options.Scorer = None,
+    id: options.Id = None,
     trust: options.Trust = None,
     registry: Annotated[
         str | None,
@@ -143,6 +145,7 @@ def verify(
             publication=publication,
             reality_gate_publication=reality_gate_publication,
             scorer=scorer,
+            id=id,
             trust=trust,
             registry=registry,
             executor=on,
@@ -256,7 +259,7 @@ def _show(report: study.StudyReport, as_json: bool) -> int:
     output.table([("system", "solved", "pass@1", "Wilson 95%", within), *rows], right=(2, 4))
     if report.publication.get("phase") != "public-matrix":
         stated = report.publication["realityGate"]
-        verdict = "not checked" if stated["passed"] and status == 3 else "not passed"
+        verdict = "not confirmed; see above" if stated["passed"] else "not passed"
         why = "" if stated["authentic"] else ": synthetic evidence never passes"
         output.line(f"reality gate: {'passed' if report.gate_passed else verdict}{why}")
     return status

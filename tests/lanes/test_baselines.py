@@ -176,3 +176,9 @@ def test_the_live_adapter(examples, monkeypatch):
     assert measured == {"max_regression": 0.5, "floor_score": 0.5, "cycle_count": 10}
     assert sum(each["state"] == "structural_zero" for each in scores) == 10
     assert read_tree("evals").items() > before.items() and bundlefmt.replay("evals")
+
+
+def test_the_kept_record_of_a_real_model_replays(examples):
+    report = bundlefmt.replay(examples / "evals")
+    live = {claim.metric: claim.replayed for claim in report.claims if "SmolLM2" in claim.model}
+    assert report and live["cycle_count"] == 10 and live["replay_determinism"] == 0

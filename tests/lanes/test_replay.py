@@ -83,9 +83,9 @@ def test_without_traces_nothing_is_checked(sealed):
 def test_the_dataset_digest_pins_the_cases(sealed):
     folder = sealed("calibration")
     pin = bundlefmt.replay(folder).dataset
-    assert bundlefmt.replay(folder, dataset=pin)
+    assert bundlefmt.replay(folder, datasets=pin)
     edit(folder / "calibration" / "cases.jsonl", "Brindlemoor", "Easytown")
-    assert codes(bundlefmt.replay(folder, dataset=pin)) == {"dataset.differs"}
+    assert codes(bundlefmt.replay(folder, datasets=pin)) == {"dataset.differs"}
 
 
 def test_other_tools_files_are_left_alone(tmp_path):

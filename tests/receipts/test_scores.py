@@ -194,14 +194,15 @@ def test_signed_verdicts(team):
 
 def test_rule_12_a_headline_allows_the_wording(team):
     team.run(claim="headline")
+    Path("README.md").write_text("It earns 30/35 raw points.")
     assert cli("gate").exit == 3
+    assert receipts.seal(team.RUN).claimed == "headline"  # Sealing again lowers nothing.
     Path("README.md").write_text("We solved the benchmark. AGI proven.")
     assert codes(receipts.gate()) == {"wording.unsupported"}
     assert "headline.order" in codes(receipts.gate(**team.publish(team.CORPUS)))
     log = team.publish(team.RUN)
     assert receipts.gate(**log) and receipts.score(team.RUN, **log).strongest == "headline"
-    unpinned = receipts.score(team.RUN, registry=log["registry"])
-    assert codes(unpinned, Status.NOT_CHECKED)  # Without a policy, the report says so.
+    assert cli("gate", "--registry", log["registry"]).exit == 2  # Anybody's log would do.
     assert receipts.build_mirror(**log) and cli("mirror", "build", "--dry-run").exit == 3
 
 
@@ -250,9 +251,8 @@ def test_replay_and_plain_data_from_a_tree(team):
     assert report.ok and (claim.replayed, str(claim.coverage)) == (30, "3 of 4")
     assert bundlefmt.replay("../run.bundle").status is Status.NOT_CHECKED
     Path("receipts.jsonl").write_text('{"shop": "bakery"}\n')
-    with bundlefmt.open(".") as tree:
-        [(folder, score)] = receipts.scores(tree).items()
-    assert (folder, score.id, score.figures["earned_points"]) == (team.RUN.as_posix(), id, 30)
+    [claim] = bundlefmt.replay(".").claims
+    assert (claim.source, claim.replayed) == (f"{team.RUN.as_posix()}/result.json", 30)
     team.edit(team.RUN / "result.json", lambda result: result.update(earned_points=35))
     assert codes(bundlefmt.replay(team.RUN)) == {"claim.value", "result.points"}
     team.CHAIN.unlink()

@@ -274,25 +274,12 @@ def test_a_witness(shop, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setenv("BUNDLEFMT_STATE_DIR", "witness-state")
             patch.setattr("bundlefmt.registry.witness.now", lambda: time)
-            return cli(
-                *[
-                    "registry",
-                    "cosign",
-                    "reg",
-                    "--trust",
-                    "reg/trust.toml",
-                    "--key",
-                    "w",
-                    "--name",
-                    "w1",
-                    "-o",
-                    "c",
-                ]
-            )
+            words = "registry cosign reg --trust reg/trust.toml --key w --name w1 -o c"
+            return cli(*words.split())
 
     shop.publish("1")
     shutil.copytree("reg", "backup")
-    line = cosign(1_000_000_000).out.split("by the line: ")[1].split(" [")[0]
+    line = cosign(1_000_000_000).out.strip()
     assert refused("registry attach reg c") == {"witness.unknown"}
     write_tree(
         ".", {shop.trust: Path(shop.trust).read_text().replace("quorum none", f"{line}\nquorum w1")}

@@ -114,7 +114,7 @@ def test_only_signatures_that_bear_on_the_answer_are_checked(shop):
     id = shop.publish("1").id
     with shop.open() as opened:
         assert opened.resolve("acme/x").id == id
-        with pytest.raises(CheckError, match="was not signed by"):
+        with pytest.raises(CheckError, match="did not make"):
             opened.resolve("fill")
     assert codes(shop.audit()) == {"statement.signature"}
 

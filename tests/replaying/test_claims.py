@@ -182,3 +182,29 @@ def test_readers_and_scorers_plug_in_by_entry_point(tmp_path, monkeypatch):
     )
     with pytest.raises(bundlefmt.UsageError, match="broken"):
         replay(tmp_path / "c", scorer="broken")
+
+
+def test_a_coarse_value_says_how_little_it_shows(tmp_path):
+    assert "only to within 0.05" in replay(tmp_path, value="0.8").claims[0].method
+    assert not replay(tmp_path, value="0.83").claims[0].method
+
+
+def test_a_missing_response_is_wrong_unless_it_is_marked_unscored(tmp_path):
+    rows = [*ROWS[:3], {"response": None, "target": "a"}]
+    assert replay(tmp_path, rows, "0.75").ok
+    rows[3]["score"] = None
+    assert replay(tmp_path, rows, "1", planned=4).ok
+    assert "1 on fewer samples than were planned" in cli("replay", tmp_path).out
+
+
+@pytest.mark.parametrize(
+    ("task", "words"),
+    [
+        ({"options": {"ignorecase": True}}, "unexpected keyword argument 'ignorecase'"),
+        ({"scorer": "equal"}, "the built-in scorers are equals"),
+        ({"metric": "pass@2"}, "fewer than 2 attempts"),
+    ],
+)
+def test_a_slip_in_the_file_is_named(tmp_path, task, words):
+    assert replay(tmp_path, **task).status is Status.NOT_CHECKED
+    assert words in cli("replay", tmp_path).out

@@ -93,8 +93,8 @@ def test_a_wrong_stderr_fails(run):
 
 def test_a_swapped_answer_key_rescores_cleanly_but_not_against_its_digest(run):
     honest = bundlefmt.replay(run)
-    assert bundlefmt.replay(run, dataset=honest.dataset.upper())
-    assert bundlefmt.replay(run, dataset={each.dataset for each in honest.claims})
+    assert bundlefmt.replay(run, datasets=honest.dataset.upper())
+    assert bundlefmt.replay(run, datasets={each.dataset for each in honest.claims})
     with sums(run) as rows, results(run) as log:
         for row in rows:
             row.update(target=row["filtered_resps"][0], exact_match=1.0)
@@ -102,7 +102,7 @@ def test_a_swapped_answer_key_rescores_cleanly_but_not_against_its_digest(run):
         log["results"]["sums"] = {"exact_match,number": 1.0}
         del log["task_hashes"]
     assert bundlefmt.replay(run)
-    assert codes(bundlefmt.replay(run, dataset=honest.dataset)) == {"dataset.differs"}
+    assert codes(bundlefmt.replay(run, datasets=honest.dataset)) == {"dataset.differs"}
 
 
 @pytest.mark.parametrize(("version", "status"), [("0.4.13", 1), ("0.4.9", 1), ("0.5.0", 3)])
@@ -200,7 +200,7 @@ def test_results_without_samples_are_not_checked_and_pack_warns(run, tmp_path):
     done = cli("replay", run)
     assert (done.exit, "--log_samples" in done.out) == (3, True)
     assert cli("replay", run, "--claim", "cap*").exit == 0
-    assert "dataset.unknown" in open_codes(bundlefmt.replay(run, dataset="ds1-" + "0" * 64))
+    assert "dataset.unknown" in open_codes(bundlefmt.replay(run, datasets="ds1-" + "0" * 64))
 
 
 def test_the_warning_of_pack_reads_only_likely_files(run):

@@ -29,7 +29,6 @@ def test_the_documented_steps(tmp_path, monkeypatch):
     for name in ("operator.key", "team.key"):
         signing.keygen(name)
     registry.init("reg", origin="example.org/log", key="operator.key")
-    registry.add_key("reg", "team.key.pub", key="operator.key")
     harness = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
     script = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)).replace(" && ", "\n")
     for program, *words in map(shlex.split, script.splitlines()):

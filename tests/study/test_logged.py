@@ -11,7 +11,7 @@ import studies
 from bundlefmt import CheckError, Status, registry, signing, study
 from support import cli, codes
 
-SYSTEMS = {"strong": "large", "weak": "small"}
+LOG = {"registry": "reg", "trust": "reg/trust.toml"}
 
 
 @pytest.fixture(autouse=True)
@@ -36,16 +36,43 @@ def submit(folder, name="matrix", version="1", author="team", **options):
 def test_a_signed_plan(gate):
     assert codes(study.verify(gate, trust="team.pub")) == {"signer.missing"}
     assert cli("study", "declare", gate, "--key", "team").exit == 0
-    assert study.verify(gate, trust="team.pub")
+    assert codes(study.verify(gate, trust="team.pub"), Status.NOT_CHECKED) == {"study.unsigned"}
     assert codes(study.verify(gate, trust="stranger.pub")) == {"signer.untrusted"}
 
 
+def test_trust_and_id_cover_the_results(gate):
+    study.declare(gate, key="team")
+    id = bundlefmt.sign(gate, key="team").id
+    assert study.verify(gate, trust="team.pub", id=id).ok
+    parts = study.verify(gate, evidence=gate / "evidence.json", trust="team.pub")
+    assert parts.status is Status.NOT_CHECKED
+    (gate / "notes.txt").write_text("not signed")
+    assert codes(study.verify(gate, trust="team.pub")) == {"signer.other-bundle"}
+    assert codes(study.verify(gate, id=id)) == {"id.mismatch"}
+    for flags in (["--registry", "reg"], ["--trust", LOG["trust"]]):
+        assert cli("study", "verify", gate, *flags).exit == 2
+
+
+def test_evidence_that_the_policy_does_not_accept(matrix):
+    policy = shutil.copy("reg/trust.toml", "policy.toml")
+    declare(matrix)
+    registry.add_key("reg", "stranger.pub", key="operator")
+    submit(matrix, author="stranger")
+    assert codes(study.verify(matrix, registry="reg", trust=policy)) == {"signer.untrusted"}
+
+
+def test_a_plan_that_is_locked_and_not_logged_says_so(gate):
+    flags = ["--key", "stranger", "--registry", "reg", "--operator-key", "operator"]
+    result = cli("study", "declare", gate, *flags)
+    assert result.exit == 1 and "locked, but NOT logged" in result.err
+
+
 def test_a_plan_ahead_of_its_evidence(matrix):
-    assert codes(study.verify(matrix, registry="reg")) == {"study.order"}
+    assert codes(study.verify(matrix, **LOG)) == {"study.order"}
     assert declare(matrix).index == declare(matrix).index == 2
-    assert study.verify(matrix, registry="reg").status is Status.NOT_CHECKED
+    assert study.verify(matrix, **LOG).status is Status.NOT_CHECKED
     submit(matrix, require_replay=True)
-    result = cli("study", "verify", matrix, "--registry", "reg")
+    result = cli("study", "verify", matrix, "--registry", "reg", "--trust", LOG["trust"])
     assert result.exit == 0 and "ahead of its evidence at index 3" in result.out
     assert "before the run" not in result.out
 
@@ -53,7 +80,7 @@ def test_a_plan_ahead_of_its_evidence(matrix):
 def test_a_plan_behind_its_evidence(matrix):
     submit(matrix)
     declare(matrix)
-    assert codes(study.verify(matrix, registry="reg")) == {"study.order"}
+    assert codes(study.verify(matrix, **LOG)) == {"study.order"}
     assert [row["predeclared"] for row in study.leaderboard("reg").rows] == [False, False]
 
 
@@ -64,7 +91,7 @@ def test_a_second_run_of_one_plan(matrix, tmp_path):
     study.publish(again, finish=True)
     submit(again)
     submit(matrix, version="2")
-    assert codes(study.verify(matrix, registry="reg")) == {"study.order"}
+    assert codes(study.verify(matrix, **LOG)) == {"study.order"}
     assert codes(study.leaderboard("reg")) == {"study.admission"}
 
 

@@ -247,7 +247,7 @@ def test_a_damaged_or_absent_bundle(gate):
     bundle.unlink()
     report = study.verify(gate)
     assert report.status is Status.NOT_CHECKED and not report.gate_passed
-    assert "reality gate: not checked" in cli("study", "verify", gate).out
+    assert "reality gate: not confirmed" in cli("study", "verify", gate).out
 
 
 @pytest.mark.parametrize(("field", "value"), [("costMicrounits", 10_000), ("elapsedMs", 60_000)])

@@ -1,5 +1,6 @@
 """From `claims.json` and the samples that it names to claims."""
 
+import inspect
 import posixpath
 import re
 from collections.abc import Callable, Iterator
@@ -75,11 +76,15 @@ def _task(job: Job, task: Task, start: Basis) -> Iterator[Claim]:
 
 def _scorer(job: Job, task: Task) -> tuple[Scorer | None, Reason | None]:
     if task.scorer in SCORERS:
+        try:
+            inspect.signature(SCORERS[task.scorer]).bind("", [], **task.options)
+        except TypeError as error:
+            return None, Reason("claim.scorer", f"the options of {task.scorer} are wrong: {error}")
         return Scorer(partial(SCORERS[task.scorer], **task.options), job.watch), None
     if task.scorer and task.scorer in job.scorers:
         return Scorer(partial(job.scorers[task.scorer](), **task.options)), None
     why = f"no scorer called {task.scorer!r} is installed" if task.scorer else "it names no scorer"
-    return None, Reason("claim.scorer", why)
+    return None, Reason("claim.scorer", why, f"the built-in scorers are {', '.join(SCORERS)}")
 
 
 def _basis(start: Basis, path: str, samples: Samples, gap: Reason | None) -> Basis:
@@ -94,7 +99,9 @@ def _basis(start: Basis, path: str, samples: Samples, gap: Reason | None) -> Bas
         fault = Reason("claim.incomplete", message)
     # If the scorer gave up on some samples, the mean of the others shows nothing.
     if not samples.scores or (gap and samples.lost):
-        absence = gap if samples.lost else Reason("claim.no-scores", "no sample has a score")
+        absence = (gap if samples.lost else None) or Reason(
+            "claim.no-scores", "no sample has a score"
+        )
     return replace(
         start,
         coverage=replace(start.coverage, logged=samples.logged, unscored=samples.unscored),
@@ -110,6 +117,8 @@ def _figure(metric: str, samples: Samples) -> Figure | Reason:
     """Epochs are reduced first, so that each question counts once."""
     attempts = list(samples.scores.values())
     if k := re.fullmatch(r"pass@([1-9][0-9]{0,5})", metric):
+        if any(len(each) < int(k[1]) for each in attempts):
+            return Reason("claim.metric", f"some question has fewer than {k[1]} attempts")
         return computed(metrics.mean, [metrics.pass_at(int(k[1]), each) for each in attempts])
     means = list(map(metrics.mean, attempts))
     if metric == "clustered_stderr":

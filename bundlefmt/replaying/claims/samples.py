@@ -15,6 +15,7 @@ from bundlefmt.text import jsons, tables
 from bundlefmt.text.decode import TextError
 
 _ABSENT = object()
+_REMEDIES = {"score": "name a `scorer`, or give it another name in `fields`"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -65,7 +66,7 @@ class Samples:
             logged = _number(row.get("score"))
         except ValueError as error:
             raise TextError(f"its score {error}", line) from None
-        if self._scorer and row["response"] is None and math.isnan(logged):
+        if self._scorer and row["response"] is None and "score" in row and math.isnan(logged):
             return logged
         value = self._scorer(_text(row["response"]), targets) if self._scorer else None
         if value is None:
@@ -92,7 +93,8 @@ class Samples:
             found = {role: _field(row, name) for role, name in names.items()}
             for role in self._required:
                 if found[role] is _ABSENT:
-                    raise TextError(f"has no field {names[role]!r}", line)
+                    remedy = _REMEDIES.get(role, "`fields` gives it another name")
+                    raise TextError(f"has no field {names[role]!r}; {remedy}", line)
             yield line, {role: value for role, value in found.items() if value is not _ABSENT}
 
 

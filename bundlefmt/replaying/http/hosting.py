@@ -81,7 +81,11 @@ def run_command(
         **more,
     }
     words = [word.replace("{base_url}", base).replace("{results}", results) for word in command]
-    process = subprocess.Popen(words, env=variables, stdout=2)
+    try:
+        process = subprocess.Popen(words, env=variables, stdout=2)
+    except FileNotFoundError as error:
+        error.add_note("the command runs without a shell: give its words one by one, after --")
+        raise
     try:
         return Ending(process.wait())
     except (KeyboardInterrupt, SystemExit) as interruption:
