@@ -39,25 +39,13 @@ export function showProgress(done, total) {
   Object.assign(byId("progress"), { hidden: false, value: done / total });
 }
 
-export function showResult({ id, findings, manifest }, { tone, title, sentence, gaps }) {
+export function showResult({ id, manifest }, { tone, title, sentence, gaps, checks }) {
   showState(tone, title, sentence);
-  const withStatus = (status) => findings.filter((finding) => finding.status === status);
-  const open = withStatus(UNCHECKED);
-  const withheld = open.filter(({ code }) => code === "content.withheld").length;
-  const all = [
-    ...(withheld ? [`The content of ${plural(withheld, "withheld file")}.`] : []),
-    ...(open.some(({ code }) => code === "release.status")
-      ? ["Whether the release was since deprecated, or its key revoked."]
-      : []),
-    ...gaps,
-  ];
-  byId("gaps").replaceChildren(...all.map((gap) => element("li", gap)));
-
+  byId("gaps").replaceChildren(...gaps.map((gap) => element("li", gap)));
   byId("identity").hidden = !id;
   setText("computed", id ?? "");
-  const ordered = withStatus(FAILED).concat(withStatus(PASSED), open);
-  fill("findings", ordered.length, (i) => {
-    const { status, subject, message, code } = ordered[i];
+  fill("findings", checks.length, (i) => {
+    const { status, subject, message, code } = checks[i];
     return row(
       status,
       TONES[status],

@@ -61,7 +61,7 @@ export function decode(bytes, budget = Infinity) {
   }
 
   function item(depth) {
-    must(budget-- > 0);
+    must(budget-- > 0 && depth <= MAX_DEPTH);
     const [head] = take(1);
     if (SIMPLE.has(head)) return SIMPLE.get(head);
     const major = head >> 5;
@@ -71,7 +71,6 @@ export function decode(bytes, budget = Infinity) {
     if (major === 1) return -1n - number;
     if (major === 2) return take(number);
     if (major === 3) return fromUtf8(take(number)) ?? must(false);
-    must(depth < MAX_DEPTH);
     if (major === 6) return new Tagged(number, item(depth + 1));
     if (major === 5) return map(number, depth + 1);
     const items = [];

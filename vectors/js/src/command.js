@@ -61,12 +61,12 @@ function readOptions(path, flags) {
 }
 
 function asText(result, options) {
-  const { title, sentence, gaps } = summarize(result, options);
+  const { title, sentence, gaps, checks } = summarize(result, options);
   const row = (label, text) => `${label.padEnd(12)} ${text}`;
   const lines = [
     `${title}. ${sentence}`,
     ...(result.id ? [row("ID", result.id)] : []),
-    ...result.findings.map((f) => row(f.status, `${f.subject}: ${f.message} [${f.code}]`)),
+    ...checks.map((f) => row(f.status, `${f.subject}: ${f.message} [${f.code}]`)),
     ...gaps.map((gap) => row(UNCHECKED, gap)),
   ];
   return lines.map((line) => `${printable(line)}\n`).join("");

@@ -3,7 +3,7 @@
 import { blake3 } from "@noble/hashes/blake3.js";
 import { sha256 } from "@noble/hashes/sha2.js";
 import { concat, toHex, u32, u64, utf8 } from "./bytes.js";
-import { UsageError, failed, passed, unchecked } from "./findings.js";
+import { UsageError, failed, passed } from "./findings.js";
 import { leafHash } from "./merkle.js";
 
 export const HASHES = new Map([
@@ -31,9 +31,7 @@ export function parseId(text) {
   );
 }
 
-export function compareIds(id, expected, subject) {
-  if (id === expected) return passed("id.match", subject, "has the expected ID");
-  if (!KNOWN_ID.test(expected))
-    return unchecked("header.version", expected, "is an ID of another format version");
-  return failed("id.mismatch", subject, `has the ID ${id}, and not ${expected}`);
-}
+export const compareIds = (id, expected, subject) =>
+  id === expected
+    ? passed("id.match", subject, "has the expected ID")
+    : failed("id.mismatch", subject, `has the ID ${id}, and not ${expected}`);

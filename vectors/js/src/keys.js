@@ -9,6 +9,7 @@ import { contentLines } from "./text.js";
 const SSH = concat(u32(11), utf8("ssh-ed25519"), u32(32));
 const SPKI = fromHex("302a300506032b6570032100");
 const [BEGIN, END] = ["BEGIN", "END"].map((word) => `-----${word} PUBLIC KEY-----`);
+const OTHER_KIND = "is no plain Ed25519 key";
 const KEY_TYPE = /^(ssh|ecdsa|sk)-/;
 
 export const fingerprint = (key) =>
@@ -60,7 +61,7 @@ function parseTime(text) {
 /** Returns why an option leaves its key out, or false. */
 function optionExcludes(option, now) {
   if (option.toLowerCase() === "cert-authority") return "is a certificate authority";
-  const [, name = "", , value] = /^([^=]*)=("?)([^"]*)\2$/.exec(option) ?? [];
+  const [, name = "", value] = /^([^=]*)="([^"]*)"$/.exec(option) ?? [];
   switch (name.toLowerCase()) {
     case "namespaces":
       return !matchesNamespace(value) && "is not for the namespace bundlefmt";
@@ -69,7 +70,7 @@ function optionExcludes(option, now) {
     case "valid-before":
       return now > parseTime(value) && "is no longer valid";
     default:
-      throw new UsageError(`the option "${option}" is not known`);
+      throw new UsageError(`the option "${option}" is not known, or lacks its quotes`);
   }
 }
 
@@ -78,10 +79,15 @@ function readKeyLine(line, now) {
   const at = words.findIndex((word, i) => KEY_TYPE.test(word) && words[i + 1]?.startsWith("AAAA"));
   if (at < 0 || at > 2) throw new UsageError("a line is neither a public key nor a setting");
   const label = at ? words[0] : words.slice(2).join(" ");
-  const options = at === 2 ? (words[1].match(/(?:[^,"]|"[^"]*"|")+/g) ?? [words[1]]) : [];
-  const [reason] = options.map((option) => optionExcludes(option, now)).filter(Boolean);
-  if (words[at] !== "ssh-ed25519") return { label, reason: "is no plain Ed25519 key" };
-  return { label, reason, key: keyAfter(SSH, fromBase64(words[at + 1])) };
+  if (words[at] !== "ssh-ed25519") return { label, reason: OTHER_KIND };
+  if (at && /(^|,)cert-authority(,|$)|="/i.test(label))
+    throw new UsageError("a line has options, but no principal");
+  const key = keyAfter(SSH, fromBase64(words[at + 1]));
+  for (const option of at === 2 ? words[1].match(/(?:[^,"]|"[^"]*"|")+|^,|,$/g) : []) {
+    const reason = optionExcludes(option, now);
+    if (reason) return { label, reason };
+  }
+  return { label, key };
 }
 
 /** Returns the signers of a list of keys, and a finding for each key that is left out. */
@@ -89,12 +95,13 @@ export function parseKeyList(text, now) {
   const [signers, skipped, lines] = [new Map(), [], contentLines(text)];
   for (let i = 0; i < lines.length; i++) {
     let found;
-    if (lines[i] === BEGIN) {
-      const end = lines.indexOf(END, i);
-      if (end < 0) throw new UsageError("a PEM block has no end");
-      const bytes = fromBase64(lines.slice(i + 1, end).join(""));
-      const other = bytes && !startsWith(bytes, SPKI);
-      found = other ? { reason: "is no plain Ed25519 key" } : { key: keyAfter(SPKI, bytes) };
+    if (/^-----BEGIN .+-----$/.test(lines[i])) {
+      const end = lines.indexOf(lines[i].replace("BEGIN", "END"), i);
+      const bytes = end > i && fromBase64(lines.slice(i + 1, end).join(""));
+      if (!bytes?.length) throw new UsageError("a PEM block is damaged");
+      if (lines[i].includes("PRIVATE")) throw new UsageError("it holds a private key");
+      const ours = lines[i] === BEGIN && startsWith(bytes, SPKI);
+      found = ours ? { key: keyAfter(SPKI, bytes) } : { reason: OTHER_KIND };
       i = end;
     } else found = readKeyLine(lines[i], now);
     const { key, label, reason } = found;

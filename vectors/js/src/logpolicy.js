@@ -25,8 +25,7 @@ export function parseLogPolicy(text) {
   const [logs, witnesses, members] = [[], [], new Set()];
   const rules = new Map(); // For each name, whether a set of witnesses meets it.
   let quorum;
-  if (/[\0-\x08\x0b\x0c\x0e-\x1f\x7f]/.test(text))
-    throw new UsageError("log has a control character");
+  if (/[\0-\x08\x0b-\x1f\x7f]/.test(text)) throw new UsageError("log has a control character");
   for (const line of contentLines(text)) {
     const must = (holds) => {
       if (!holds) throw new UsageError(`this line of log is not valid: ${line}`);

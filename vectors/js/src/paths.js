@@ -30,11 +30,11 @@ export function checkPath(path) {
 }
 
 export function checkPathList(count, pathAt) {
-  for (let i = 1; i < count; i++) {
-    const order = compare(pathAt(i - 1), pathAt(i));
-    if (order === 0) refuse(pathAt(i), "path.duplicate", "is listed twice");
-    if (order > 0) refuse(pathAt(i), "path.order", "is out of order");
-  }
+  const order = (i) => compare(pathAt(i - 1), pathAt(i));
+  for (let i = 1; i < count; i++)
+    if (order(i) === 0) refuse(pathAt(i), "path.duplicate", "is listed twice");
+  for (let i = 1; i < count; i++)
+    if (order(i) > 0) refuse(pathAt(i), "path.order", "is out of order");
   // The earlier paths that begin the current one. A conflict with any but the longest would have
   // been met at the longest.
   const prefixes = [];

@@ -1,12 +1,11 @@
 // Policies: signatures.md, section 4.
 
 import { TomlError, parse } from "smol-toml";
-import { MiB } from "./bytes.js";
 import { UsageError } from "./findings.js";
 import { parseKey, parseKeyList } from "./keys.js";
 import { parseLogPolicy } from "./logpolicy.js";
 import { isPattern } from "./statement.js";
-import { contentLines, decodeText } from "./text.js";
+import { MAX_TEXT, contentLines, decodeText, splitLines } from "./text.js";
 
 const SECONDS = { s: 1, m: 60, h: 3600, d: 86400 };
 
@@ -35,15 +34,14 @@ export function policyOf({ threshold = 1n, log, max_age: age, signer = [], ...ot
     must(!signers.has(key), "a key is listed twice");
     signers.set(key, { label, names });
   }
-  must(signers.size || log !== undefined, "it names no signer and no log");
-  const possible =
-    typeof threshold === "bigint" && threshold >= 1 && threshold <= (signers.size || 1);
+  must(signers.size, "it names no signer");
+  const possible = typeof threshold === "bigint" && threshold >= 1 && threshold <= signers.size;
   must(possible, "threshold is from 1 to the number of signers");
   must(log === undefined || isText(log), "log is text");
   const policy = { signers, threshold: Number(threshold), skipped: [] };
   if (log !== undefined) policy.log = parseLogPolicy(log);
   if (age !== undefined) {
-    must(isText(age) && /^[1-9][0-9]*[smhd]$/.test(age), 'max_age is written like "7d"');
+    must(isText(age) && /^[1-9][0-9]{0,8}[smhd]$/.test(age), 'max_age is written like "7d"');
     must(policy.log?.demanded, "max_age needs a quorum of witnesses");
     policy.maxAge = parseInt(age, 10) * SECONDS[age.at(-1)];
   }
@@ -53,10 +51,10 @@ export function policyOf({ threshold = 1n, log, max_age: age, signer = [], ...ot
 /** Reads a trust file of either form. `now` is the verifier's clock. */
 export function parsePolicy(bytes, now) {
   try {
-    const text = bytes.length <= MiB ? decodeText(bytes) : null;
+    const text = bytes.length <= MAX_TEXT ? decodeText(bytes) : null;
     must(text !== null, "it is not text of at most 1 MiB");
-    if (/^(\[|[^ \t=]+[ \t]*=)/.test(contentLines(text)[0] ?? ""))
-      return policyOf(parse(text, { integersAsBigInt: true }));
+    if (/^(\[|[\w-]+[ \t]*=)/.test(contentLines(text)[0] ?? ""))
+      return policyOf(parse(splitLines(text).join("\n"), { integersAsBigInt: true }));
     return { threshold: 1, ...parseKeyList(text, now) };
   } catch (error) {
     if (!(error instanceof UsageError || error instanceof TomlError)) throw error;

@@ -1,21 +1,19 @@
 // Log proofs, and verifying with one offline: registry.md, sections 7 and 7.1.
 
 import { sha256 } from "@noble/hashes/sha2.js";
-import { MiB, equal, fromBase64 } from "./bytes.js";
+import { equal, fromBase64 } from "./bytes.js";
 import { NUMBER, checkCheckpoint, witnessFinding, witnessedTimes } from "./checkpoint.js";
 import { checkEntry, labelOf, readEntry } from "./entry.js";
 import { fail, failed, passed, unasked, unchecked } from "./findings.js";
 import { leafHash, provenRoot } from "./merkle.js";
 import { judgeSigners } from "./signers.js";
-import { readStatementFile } from "./statement.js";
-import { decodeText, splitLines, trim, trimEnd } from "./text.js";
+import { MAX_TEXT, decodeText, splitLines, trim, trimEnd } from "./text.js";
 
-export const MAX_PROOF = 2 * MiB;
 const SUBJECT = "the log proof";
 
 function parseProof(bytes) {
   const must = (holds) => holds || fail("proof.malformed", SUBJECT, "is malformed");
-  const lines = splitLines(must(bytes.length <= MAX_PROOF && decodeText(bytes)));
+  const lines = splitLines(must(bytes.length <= MAX_TEXT && decodeText(bytes)));
   const text = trim(lines.map((line) => trimEnd(line, " \t")).join("\n"), "\n");
   const end = text.indexOf("\n\n");
   const [first, extra, index, ...rest] = text.slice(0, end).split("\n");
@@ -48,13 +46,13 @@ export function checkProof(bytes, policy, id) {
 export const included = (release, index, { origin, size }) =>
   passed("log.included", labelOf(release), `is entry ${index} of ${size} in the log ${origin}`);
 
-export function* verifyOffline({ policy, id, sig, proof, wanted }) {
+export function* verifyOffline({ policy, id, statements, proof, wanted }) {
   if (!proof) fail("proof.missing", "the bundle", "has no log proof, and your policy asks for one");
   const { checkpoint, entry, index } = checkProof(proof, policy, id);
   const [label, { name, version }] = [labelOf(entry[0]), entry[0].fields];
   yield included(entry[0], index, checkpoint);
   yield witnessFinding(witnessedTimes(checkpoint, policy.log), policy.log, label);
-  yield* judgeSigners(policy, id, readStatementFile(sig), entry);
+  yield* judgeSigners(policy, id, statements, entry);
   if (wanted) {
     if (wanted.name !== name || (wanted.version ?? version) !== version)
       yield failed("release.name", label, "is not the release that you asked for");

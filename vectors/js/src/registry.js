@@ -2,11 +2,10 @@
 
 import { fromBadUtf8, fromUtf8 } from "./bytes.js";
 import { NUMBER, checkCheckpoint, witnessFinding, witnessedTimes } from "./checkpoint.js";
-import { PASSED, collect, fail, failed, passed, unasked, verdict } from "./findings.js";
+import { PASSED, fail, failed, passed, unasked, verdict } from "./findings.js";
 import { checkProof, included } from "./proof.js";
 import { Ledger } from "./rules.js";
 import { describeKey, judgeSigners } from "./signers.js";
-import { readStatementFile } from "./statement.js";
 import { date, splitLines } from "./text.js";
 import { checkExtends, readEntries, readLeafHashes } from "./tiles.js";
 
@@ -88,31 +87,34 @@ export class Registry {
     const { isDistrusted } = this.#ledger;
     yield included(entry[0], index, this.#checkpoint);
     yield witnessFinding(this.#firstQuorum(this.#sizes(), index), this.#policy.log, label);
-    if (isDistrusted(signer, index))
-      fail("release.revoked", label, "is by a key that the log revokes");
+    if (isDistrusted(signer, index)) {
+      yield failed("release.revoked", label, "is by a key that the log revokes");
+      return;
+    }
     const trusted = entry.filter((statement) => !isDistrusted(statement.signer, index));
     yield* judgeSigners(this.#policy, id, seals, trusted);
   }
 
   *#holdBundle(release, statements) {
-    const { revoked, deprecation } = this.#ledger;
+    const { revoked, deprecation, isDistrusted } = this.#ledger;
     const isRevokedSeal = ({ kind, signer }) => kind === "seal" && revoked.has(signer);
-    yield* this.hold(
-      release,
-      statements.filter((statement) => !isRevokedSeal(statement)),
-    );
+    const others = statements.filter((statement) => !isRevokedSeal(statement));
+    yield* this.hold(release, others);
     const deprecated = deprecation(release);
     if (deprecated) {
       const { successor, reason } = deprecated;
       const message = `is deprecated${successor ? ` for ${successor}` : ""}${reason && `: ${reason}`}`;
       yield failed("release.deprecated", release.label, message);
-    } else yield passed("release.current", release.label, "is neither deprecated nor revoked");
+    }
+    if (isDistrusted(release.signer, release.index)) return;
+    if (!deprecated)
+      yield passed("release.current", release.label, "is neither deprecated nor revoked");
     for (const { signer } of statements.filter(isRevokedSeal))
       if (this.#policy.signers.has(signer) && !release.entry.some((own) => own.signer === signer))
         yield failed("signer.revoked", describeKey(this.#policy, signer), "is revoked by the log");
   }
 
-  *verify({ id, sig, proof, wanted }) {
+  *verify({ id, statements, proof, wanted }) {
     yield* this.findings;
     const proven = proof && checkProof(proof, this.#policy, id).checkpoint;
     if (proven?.origin === this.#checkpoint.origin) checkExtends(this.#leaves, proven);
@@ -122,8 +124,12 @@ export class Registry {
       fail("release.name", all[0].label, `is another bundle, ${all[0].id}`);
     if (wanted) yield passed("release.name", all[0].label, "is the release that you asked for");
     if (!releases.length) fail("release.unknown", "the bundle", "is not in the log");
-    const statements = readStatementFile(sig);
-    const results = releases.map((release) => collect(this.#holdBundle(release, statements)));
-    yield* results.find((findings) => verdict(findings) === PASSED) ?? results[0];
+    let first;
+    for (const release of releases) {
+      const findings = [...this.#holdBundle(release, statements)];
+      if (verdict(findings) === PASSED) return yield* findings;
+      first ??= findings;
+    }
+    yield* first;
   }
 }

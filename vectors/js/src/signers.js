@@ -26,14 +26,6 @@ export function* judgeSigners(policy, id, statements, entry = []) {
   };
   const refused = (key) => failed(reason(key), who(key), REASONS[reason(key)]);
 
-  if (!policy.signers.size && entry.length) {
-    yield unasked(
-      "release.signer",
-      who(entry[0].signer),
-      "was not judged: the policy lists no signer",
-    );
-    return;
-  }
   const keys = new Set(entry.map(({ signer }) => signer));
   let faulty = false;
   for (const { kind, signer, fields, holds } of statements) {

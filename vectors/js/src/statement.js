@@ -1,11 +1,11 @@
 // Statements and their files: signatures.md, sections 2 and 3. Keys are returned in hex.
 
-import { MiB, compare, concat, fromBase64, fromHex, startsWith, toHex, utf8 } from "./bytes.js";
+import { compare, concat, fromBase64, fromHex, startsWith, toHex, utf8 } from "./bytes.js";
 import { Tagged, decode, encodeBytes, isBytes } from "./cbor.js";
 import { verifySignature } from "./ed25519.js";
 import { fail } from "./findings.js";
 import { ANY_ID } from "./id.js";
-import { contentLines, decodeText } from "./text.js";
+import { MAX_TEXT, contentLines, decodeText } from "./text.js";
 
 const PROTECTED = concat(fromHex("a301270375"), utf8("application/bundlefmt"), fromHex("045820"));
 const CONTEXT = concat([0x84, 0x6a], utf8("Signature1"));
@@ -104,7 +104,7 @@ export function readStatement(item) {
 export function readStatementFile(bytes) {
   const refuse = (message) => fail("statement.malformed", "the signature file", message);
   if (!bytes) return [];
-  if (bytes.length > MiB) refuse("is over 1 MiB");
+  if (bytes.length > MAX_TEXT) refuse("is over 1 MiB");
   const lines = contentLines(decodeText(bytes) ?? refuse("is not text"));
   if (lines.length > 64) refuse("has over 64 statements");
   return lines.map((line) => {

@@ -1,6 +1,7 @@
 // A result in plain words, for the terminal and the page.
 
-import { FAILED, PASSED } from "./findings.js";
+import { FAILED, PASSED, UNCHECKED } from "./findings.js";
+import { plural } from "./text.js";
 
 const CONTENT = /^(header|footer|manifest|path|withheld|layout|frame|content|member)\./;
 
@@ -14,26 +15,38 @@ function failure(code, what) {
   return `This ${what} is not shown to be a good release in a log that you trust.`;
 }
 
-/** Returns the verdict as a `tone`, a `title` and a `sentence`, and the `gaps` that it leaves. */
+/** Findings that say what a gap says. */
+const GAPS = ["signer.unchecked", "release.status"];
+
+/**
+ * Returns the verdict as a `tone`, a `title` and a `sentence`, the `gaps` that it leaves, and the
+ * findings to show as `checks`, failures first.
+ */
 export function summarize({ status, findings }, { id, trust, fileProof }) {
   const has = (code) => findings.some((f) => f.code === code && f.status === PASSED);
   const what = fileProof ? "file" : "bundle";
   const judged = findings.some(({ code }) => code.startsWith("signer."));
   const logged = findings.some(({ code }) => /^(log|proof|checkpoint)\./.test(code));
+  const withheld = findings.filter(({ code }) => code === "content.withheld").length;
   const gaps = [
+    withheld && `The content of ${plural(withheld, "withheld file")}.`,
     !trust && "Who signed it: no trust file was given, so no signature or log proof was read.",
     trust && !judged && "Who signed it: the checks stopped before the signatures.",
     trust && judged && !logged && "Whether it stands in a log: the trust file names none.",
+    findings.some(({ code }) => code === "release.status") &&
+      "Whether the release was since deprecated, or its key revoked: a proof cannot show that.",
     fileProof && "The other files of the bundle.",
     "Whether the scores follow from the samples: this verifier does not replay.",
   ].filter(Boolean);
-  const summary = (tone, title, sentence) => ({ tone, title, sentence, gaps });
+  const checks = [FAILED, PASSED, UNCHECKED].flatMap((wanted) =>
+    findings.filter(({ status, code }) => status === wanted && !GAPS.includes(code)),
+  );
+  const summary = (tone, title, sentence) => ({ tone, title, sentence, gaps, checks });
 
   if (status === FAILED)
     return summary("bad", "Failed", failure(findings.find((f) => f.status === FAILED).code, what));
   if (status !== PASSED)
     return summary("open", "Not fully checked", "Nothing failed, but a check could not be made.");
-  const withheld = findings.some(({ code }) => code === "content.withheld");
   const state = withheld ? "undamaged apart from what is withheld" : "whole";
   const holds = fileProof ? "matches its proof" : `is ${state}`;
   if (id === undefined && !trust) {

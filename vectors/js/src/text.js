@@ -1,16 +1,35 @@
 // Text files that people mail and edit, and text that is safe to show.
 
-import { fromUtf8 } from "./bytes.js";
+import { MiB, fromUtf8, pieces, toHex, view } from "./bytes.js";
 
-/** Returns the text of a file in UTF-8, or in UTF-16 with a byte order mark; else null. */
-export function decodeText(bytes) {
-  const encoding = { 0xfffe: "utf-16le", 0xfeff: "utf-16be" }[bytes[0] * 256 + bytes[1]];
-  if (!encoding) return fromUtf8(bytes)?.replace(/^\ufeff/, "") ?? null;
+/** The longest signature file, log proof or trust file. */
+export const MAX_TEXT = MiB;
+
+function fromUtf16(bytes, little) {
   try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    const settings = { fatal: true, ignoreBOM: true };
+    return new TextDecoder(little ? "utf-16le" : "utf-16be", settings).decode(bytes);
   } catch {
     return null;
   }
+}
+
+function fromUtf32(bytes, little) {
+  if (bytes.length % 4) return null;
+  const points = pieces(bytes, 4).map((unit) => view(unit).getUint32(0, little));
+  if (points.some((point) => point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))) return null;
+  return points.map((point) => String.fromCodePoint(point)).join("");
+}
+
+/** Returns the text of a file, as spec/README.md defines it, or null. */
+export function decodeText(bytes) {
+  const start = toHex(bytes.subarray(0, 4));
+  let text;
+  if (/^(fffe0000|0000feff)/.test(start)) text = fromUtf32(bytes, bytes[0] !== 0);
+  else if (/^(feff|00)/.test(start)) text = fromUtf16(bytes, false);
+  else if (/^(fffe|..00)/.test(start)) text = fromUtf16(bytes, true);
+  else text = fromUtf8(bytes);
+  return text?.replace(/^\ufeff/, "") ?? null;
 }
 
 // These loop, since a pattern that is anchored at the end takes quadratic time on long runs.

@@ -1,25 +1,27 @@
 // One whole job: the content, then the expected ID, then trust.
 
 import { LIMITS, checkContents, readManifest } from "./container.js";
-import { FAILED, UsageError, collect, findingOf, verdict } from "./findings.js";
-import { compareIds, parseId } from "./id.js";
+import { FAILED, UsageError, collect, findingOf, unasked, unchecked, verdict } from "./findings.js";
+import { KNOWN_ID, compareIds, parseId } from "./id.js";
 import { checkMember, readFileProof } from "./member.js";
 import { parsePolicy } from "./policy.js";
-import { MAX_PROOF, verifyOffline } from "./proof.js";
+import { verifyOffline } from "./proof.js";
 import { Registry } from "./registry.js";
 import { judgeSigners } from "./signers.js";
 import { parseRelease, readStatementFile } from "./statement.js";
+import { MAX_TEXT } from "./text.js";
 
 /** This many bytes of a signature, proof or trust file are enough to tell that it is too long. */
-export const SIDE_FILE_BYTES = MAX_PROOF + 1;
+export const SIDE_FILE_BYTES = MAX_TEXT + 1;
 
 /** Holds an ID to a policy. */
 export function* checkTrust(job) {
-  const { policy, id, sig, registry, now } = job;
+  const { policy, id, registry, now } = job;
   yield* policy.skipped;
-  if (registry) yield* new Registry(registry, policy, now).verify(job);
-  else if (policy.log) yield* verifyOffline(job);
-  else yield* judgeSigners(policy, id, readStatementFile(sig));
+  const statements = readStatementFile(job.sig);
+  if (registry) yield* new Registry(registry, policy, now).verify({ ...job, statements });
+  else if (policy.log) yield* verifyOffline({ ...job, statements });
+  else yield* judgeSigners(policy, id, statements);
 }
 
 /** The part of a job that reads the content: of a bundle or, given `fileProof`, of one file. */
@@ -53,10 +55,17 @@ export async function verify(source, options = {}, examined = examine) {
   if (name !== undefined && !wanted) throw new UsageError(`"${name}" is not NAME or NAME@VERSION`);
   if ((wanted || registry) && !policy?.log)
     throw new UsageError("a release can be checked only with a trust file that names a log");
-  if (policy && !policy.signers.size) throw new UsageError("the trust file names no signer");
+  if (expected && !KNOWN_ID.test(expected)) {
+    const findings = [unchecked("header.version", expected, "is an ID of another format version")];
+    return { status: verdict(findings), id: null, findings };
+  }
 
   let { id, manifest, findings } = await examined(source, options);
   if (id && expected) findings = findings.concat(compareIds(id, expected, source.name));
+  if (id && !policy)
+    findings = findings.concat(
+      unasked("signer.unchecked", source.name, "was held to no trust file"),
+    );
   // A true seal beside damaged content would read as reassurance.
   if (id && policy && verdict(findings) !== FAILED)
     findings = findings.concat(collect(checkTrust({ ...options, policy, id, wanted, now })));
