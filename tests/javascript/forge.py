@@ -173,6 +173,14 @@ def zstd_frame(rng):
     return bundle(rng, "zstd")
 
 
+def one_block(size):
+    """A file of zeros, as a zstd frame with a single run-length block."""
+    frame = b"\x28\xb5\x2f\xfd\xa0" + struct.pack("<II", size, size << 3 | 3)
+    table = struct.pack(">II", size, len(frame)) + crc(frame)
+    manifest = ["sha256", b"x\0", struct.pack(">Q", size), sha256(bytes(size)), b"", table]
+    return {"b": container(frame, cbor2.dumps(manifest))}, {}
+
+
 @functools.cache
 def bundle_vectors():
     return [(VECTORS / "bundle" / v["bundle"]).read_bytes() for v in vectors("bundle/bundles.json")]
@@ -192,7 +200,7 @@ def file_proof(rng):
     proof, content = vector["proof"], bytes.fromhex(vector["file_hex"])
     key, choice = rng.choice(list(proof)), rng.random()
     if choice < 0.25:
-        proof[key] = rng.choice([*ODD_VALUES, "\ud800"])
+        proof[key] = rng.choice([*ODD_VALUES, "\ud800", float("nan")])
     elif choice < 0.45 and isinstance(proof[key], int):
         proof[key] = rng.choice([proof[key] + 1, proof[key] - 1, float(proof[key])])
     elif choice < 0.45 and isinstance(proof[key], str):

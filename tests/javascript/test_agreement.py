@@ -1,6 +1,7 @@
 """The two verifiers on the same files: the same verdict, ID and findings."""
 
 import base64
+import functools
 import json
 import random
 from pathlib import Path
@@ -49,13 +50,13 @@ def is_left_open(python, script, options):
 
 
 @pytest.fixture
-def compare(node, tmp_path, monkeypatch):
+def compare(node, tmp_path_factory, monkeypatch):
     """Return a call that holds both verifiers to one outcome, and returns the codes they gave."""
 
     def run(cases):
-        jobs = []
+        jobs, root = [], tmp_path_factory.mktemp("cases")
         for n, (files, options) in enumerate(cases):
-            folder = tmp_path / str(n)
+            folder = root / str(n)
             for name, content in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(content)
@@ -129,6 +130,39 @@ def test_trust_vectors_beside_a_real_bundle(compare):
             }
             cases.append(({"b": forge.EXAMPLE, **files}, {k: v for k, v in options.items() if v}))
     assert {"statement.malformed", "proof.inclusion", "log.tile", "log.dropped"} <= compare(cases)
+
+
+def test_edges_that_the_spec_settles(compare):
+    rng, alice = random.Random(0), forge.ssh("alice")
+
+    def trusted(text, *more):
+        seal = forge.statement(rng, 0, "alice", "seal", id=forge.ID)
+        sig = "\n".join(map(forge.b64, [seal, *more])).encode()
+        return {"b": forge.EXAMPLE, "b.sig": sig, "t": text.encode()}, {"trust": "t"}
+
+    def nested(depth):
+        item = functools.reduce(lambda inner, _: [inner], range(depth - 1), [])
+        return trusted(alice, forge.statement(rng, 0, "alice", "later", x=item))
+
+    def padded(size):
+        files, _ = forge.proof(random.Random(3), chance=0)
+        return {**files, "b.tlog-proof": files["b.tlog-proof"].ljust(size)}, {"trust": "t"}
+
+    edges = {
+        "passed": [nested(32), forge.one_block(128 << 10), padded(1 << 20)],
+        "statement.malformed": [nested(33)],
+        "frame.data": [forge.one_block((128 << 10) + 1)],
+        "proof.malformed": [padded((1 << 20) + 1)],
+        "usage": [
+            trusted(f'valid-before="20200101" {alice}'),
+            trusted(f"cert-authority {alice}"),
+            trusted(f"[[signer]]\nkey = 'alice valid-before=\"20200101\" {alice}'"),
+            trusted(f"alice namespaces=bundlefmt {alice}"),
+            trusted(f'alice valid-after="20200230" {alice}'),
+        ],
+    }
+    for expected, cases in edges.items():
+        assert compare(cases) == {expected}
 
 
 # For each maker: how many cases, and outcomes that show that they reach the late checks.

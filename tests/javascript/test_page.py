@@ -91,7 +91,7 @@ def test_good_then_expected_then_tampered(browser, built, run):
     run.write_bytes(data)
     drop(page, run)
     assert verdict(page, "tampered") == "Failed"
-    assert codes(page)[0] == "frame.checksum"
+    assert set(codes(page)) == {"frame.checksum"}
 
     drop(page, VECTORS / "valid/example.blake3.bundle")
     assert (verdict(page), codes(page)[0]) == ("Failed", "id.mismatch")
@@ -109,6 +109,7 @@ def test_signed_untrusted_and_logged(browser, built, run, tmp_path):
     drop(page, tmp_path / "run.bundle.sig")
     assert verdict(page, "signed") == "Verified"
     assert "signed by a key that you trust" in page.inner_text("#sentence")
+    assert "alice.pub counts only if" in page.inner_text("#gaps")
     signing.keygen(tmp_path / "bob")
     page.set_input_files("#trust", tmp_path / "bob.pub")
     assert (verdict(page, "untrusted"), codes(page)[0]) == ("Failed", "signer.untrusted")
@@ -158,6 +159,7 @@ def test_hostile_names_stay_text_on_a_phone(browser, built, tmp_path):
     shown = {name.replace("\u202e", r"\u202e") for name in HOSTILE}
     for rows in ("#findings", "#files"):
         assert shown <= set(page.locator(f"{rows} bdi").all_inner_texts())
+    assert page.inner_text("#bundle-name") == r"<b>\u202e.bundle"
     assert page.locator("main img, main script, bdi *").count() == 0
 
     shutil.copy(VECTORS / "invalid/path-c1.bundle", bundle)

@@ -1,9 +1,9 @@
 // The page: takes files and expectations, and verifies again whenever one changes.
 
-import { UsageError } from "../src/findings.js";
+import { PASSED, UsageError } from "../src/findings.js";
 import { summarize } from "../src/summary.js";
 import { SIDE_FILE_BYTES, examine, verify } from "../src/verify.js";
-import { byId, showProgress, showResult, showState } from "./view.js";
+import { byId, setText, showProgress, showResult, showState } from "./view.js";
 
 /** The input to which a dropped file goes, by its name. Any other file is the bundle. */
 const SLOTS = Object.entries({
@@ -38,6 +38,8 @@ function examineOnce(file, source, options) {
 
 async function refresh() {
   const turn = ++latest;
+  for (const { id, files } of document.querySelectorAll("[type=file]"))
+    setText(`${id}-name`, files[0]?.name ?? "");
   const file = fileIn("bundle");
   if (!file) {
     kept = null;
@@ -57,7 +59,14 @@ async function refresh() {
       read: (at, length) => slice(file, at, length),
     };
     const result = await verify(source, options, () => examineOnce(file, source, options));
-    if (turn === latest) showResult(result, summarize(result, options));
+    if (turn !== latest) return;
+    const summary = summarize(result, options);
+    // Whoever drops all that they were sent may drop the sender's own key with it.
+    if (options.trust && result.status === PASSED)
+      summary.gaps.unshift(
+        `Where the trust file came from: ${fileIn("trust").name} counts only if you got it by another channel.`,
+      );
+    showResult(result, summary);
   } catch (error) {
     if (turn !== latest) return;
     const cause = error instanceof UsageError ? "Please correct this" : "A file could not be read";

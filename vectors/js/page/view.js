@@ -7,7 +7,7 @@ const MOST_ROWS = 500;
 const TONES = { [FAILED]: "bad", [UNCHECKED]: "open", [PASSED]: "good" };
 
 export const byId = (id) => document.getElementById(id);
-const setText = (id, text) => (byId(id).textContent = printable(text));
+export const setText = (id, text) => (byId(id).textContent = printable(text));
 
 function element(tag, ...children) {
   const node = document.createElement(tag);

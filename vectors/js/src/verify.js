@@ -61,12 +61,13 @@ export async function verify(source, options = {}, examined = examine) {
   }
 
   let { id, manifest, findings } = await examined(source, options);
-  if (id && expected) findings = findings.concat(compareIds(id, expected, source.name));
+  // The right ID or a true seal, beside damaged content, would read as reassurance.
+  if (id && expected && (id !== expected || verdict(findings) !== FAILED))
+    findings = findings.concat(compareIds(id, expected, source.name));
   if (id && !policy)
     findings = findings.concat(
       unasked("signer.unchecked", source.name, "was held to no trust file"),
     );
-  // A true seal beside damaged content would read as reassurance.
   if (id && policy && verdict(findings) !== FAILED)
     findings = findings.concat(collect(checkTrust({ ...options, policy, id, wanted, now })));
   return { status: verdict(findings), id, findings, manifest };
