@@ -12,6 +12,11 @@ from pathlib import Path
 from bundlefmt_cli import main, parser
 
 PACKAGES = ["", ".signing", ".registry", ".replaying", ".study", ".receipts", ".lanes"]
+MADE_BY_USERS = {
+    *(".Writer", ".Limits", ".Finding", ".Note", ".Report", ".UsageError", ".registry.Registry"),
+    *(".replaying.Claim", ".replaying.Coverage", ".replaying.Mismatch", ".replaying.Reason"),
+    *(".study.Study", ".study.Cell", ".receipts.Writer", ".receipts.Verdict"),
+}
 CODE = r"[a-z]+\.[a-z0-9-]+"
 
 
@@ -30,6 +35,9 @@ def members(kind):
     names = {name for base in ours for name in vars(base) if not name.startswith("_")}
     if dataclasses.is_dataclass(kind):
         names |= {field.name for field in dataclasses.fields(kind)}
+    for base in (base for base in ours if inspect.isfunction(vars(base).get("__init__"))):
+        if not dataclasses.is_dataclass(base) and not getattr(base, "_is_protocol", False):
+            names |= set(re.findall(r"self\.([a-z]\w*)(?::.*)? = ", inspect.getsource(base)))
     for name in sorted(names):
         value = getattr(kind, name, None)
         yield name + (parameters(value) if inspect.isfunction(value) else "")
@@ -41,7 +49,8 @@ def library():
         for name in package.__all__:
             value, title = getattr(package, name), f"{package.__name__}.{name}"
             if inspect.isclass(value):
-                yield f"class {title}: {' '.join(members(value))}".rstrip()
+                made = parameters(value) if f"{suffix}.{name}" in MADE_BY_USERS else ""
+                yield f"class {title}{made}: {' '.join(members(value))}".rstrip()
             else:
                 yield title + (parameters(value) if inspect.isfunction(value) else "")
 

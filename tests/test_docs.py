@@ -2,16 +2,12 @@
 
 import ast
 import re
-import shlex
-import shutil
-from pathlib import Path
+from importlib import import_module
 
 import pytest
 
-import bundlefmt
 import needs
 import surface
-from support import cli
 
 SOURCES = sorted((needs.ROOT / "bundlefmt").rglob("*.py"))
 PAGES = sorted(
@@ -52,23 +48,10 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_library_example(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_reference_names_every_command_and_public_name():
+    page = (needs.ROOT / "docs" / "cli.md").read_text("utf-8")
+    assert [name for name, _ in surface.commands() if f"`{name}" not in page] == []
     page = (needs.ROOT / "docs" / "library.md").read_text("utf-8")
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
-    assert (tmp_path / "again.bundle").read_bytes() == (tmp_path / "run.bundle").read_bytes()
-
-
-def test_the_auditors_guide(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    bundlefmt.pack(shutil.copytree(needs.ROOT / "docs" / "examples" / "run", "run"), "run.bundle")
-    assert cli("keygen", "-o", "key").exit == cli("sign", "run.bundle", "--key", "key").exit == 0
-    page = (needs.ROOT / "docs" / "auditing.md").read_text("utf-8")
-    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
-    for line in re.findall("^bundlefmt (.*)", script, re.MULTILINE):
-        assert cli(*shlex.split(line, comments=True)).exit == 0, line
-    assert Path("again.bundle").read_bytes() == Path("whole.bundle").read_bytes()
-
-
-def test_the_public_surface_is_what_was_pinned():
-    assert surface.text() == (needs.ROOT / "tests" / "surface.txt").read_text("utf-8")
+    packages = (import_module(f"bundlefmt{suffix}") for suffix in surface.PACKAGES)
+    names = (name for package in packages for name in package.__all__)
+    assert [name for name in names if not re.search(rf"`{name}[`(]", page)] == []

@@ -45,7 +45,7 @@ def prove(tree: Tree, path: str) -> Proof:
 def parse(text: str, name: str) -> Proof:
     """Return a proof that has been shown to lead to its ID. Raises `CheckError`."""
     try:
-        fields = json.loads(text, parse_float=_no_fraction)
+        fields = json.loads(text, parse_float=_no_fraction, parse_constant=int)  # Refuses NaN.
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict) or fields.pop("kind", None) != KIND:

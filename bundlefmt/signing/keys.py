@@ -126,7 +126,10 @@ def parse_public_key(text: str) -> bytes:
     """Return the one key in `text`. Raises `ValueError`."""
     found = [from_pem(*block) for block in pem_blocks(text)]
     matches = (SSH_KEY.search(line) for _, line in content_lines(text))
-    found += [from_match(match) for match in matches if match]
+    for match in filter(None, matches):
+        if match.start():  # It may be a restriction, which would be lost.
+            raise ValueError("has words before its key; only an allowed_signers file takes those")
+        found.append(from_match(match))
     if not found:
         raise ValueError("holds no public key in OpenSSH or PEM form")
     if len(set(found)) > 1:

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from bundlefmt.study.declaring import declare as declare
     from bundlefmt.study.declaring import init as init
     from bundlefmt.study.documents import Cell as Cell
+    from bundlefmt.study.documents import System as System
     from bundlefmt.study.harness import Study as Study
+    from bundlefmt.study.profile import Case as Case
     from bundlefmt.study.publishing import publish as publish
     from bundlefmt.study.ranking import Leaderboard as Leaderboard
     from bundlefmt.study.ranking import leaderboard as leaderboard
@@ -27,7 +29,8 @@ else:
             "attempt": "Attempt",
             "check": "StudyReport",
             "declaring": "Declared declare init",
-            "documents": "Cell",
+            "documents": "Cell System",
+            "profile": "Case",
             "harness": "Study",
             "publishing": "publish",
             "ranking": "Leaderboard leaderboard",

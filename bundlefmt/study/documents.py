@@ -164,6 +164,8 @@ class Document(Closed, kw_only=True):
 
 
 class System(Closed, kw_only=True):
+    """One declared system, with the fields of spec/study.md in snake case."""
+
     id: Id
     system_class: str
     family_id: Words

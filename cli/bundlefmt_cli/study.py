@@ -226,7 +226,10 @@ def _ranked(row: dict[str, Any]) -> Sequence[str]:
     flags = ["deprecated"] * row["deprecated"] + ["plan not logged first"] * (
         not row["predeclared"]
     )
-    rate, interval = _percent(row["passAtOneBasisPoints"]), _interval(row["wilson95BasisPoints"])
+    rate, interval = (
+        _percent(row["pass_at_one_basis_points"]),
+        _interval(row["wilson95_basis_points"]),
+    )
     names = (row["release"], row["contamination"], ", ".join(flags))
     return (str(row["rank"]), row["system"], rate, interval, *names)
 

@@ -148,3 +148,9 @@ def test_securesystemslib_accepts_the_export(run):
     envelope.payload += b" "
     with pytest.raises(Exception, match="threshold"):
         envelope.verify([key], 1)
+
+
+def test_a_file_proof_is_strict_json():
+    bundlefmt.prove("run.bundle", "results.json", "proof")
+    Path("proof").write_text(Path("proof").read_text().replace("{", '{"size": NaN,', 1))
+    assert codes(bundlefmt.verify("run/results.json", proof="proof")) == {"member.malformed"}

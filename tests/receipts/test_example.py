@@ -7,6 +7,7 @@ import sys
 
 import needs
 from bundlefmt import receipts
+from guides import shell
 from support import cli
 
 PAGE = (needs.ROOT / "docs" / "receipts.md").read_text("utf-8")
@@ -27,6 +28,8 @@ def test_the_guide(tmp_path, monkeypatch):
             outcome = cli(*words)
             assert outcome.exit == 0, (words, outcome.out, outcome.err)
             printed += outcome.out.splitlines()
+            if words == ["gate"]:
+                shell(f"GITHUB_SHA={'0' * 40} RUN_URL=https://ci.example/1\n{blocks('console')}")
     assert set(blocks("text").splitlines()) <= set(printed) and printed.count("gate passed") == 2
     exec(blocks("python"), {})
     assert receipts.score("benchmarks/results/run-2").strongest == "raw"

@@ -144,6 +144,7 @@ def test_keys_that_are_left_out(bundle, line, why):
         (f'{SIGNER}names = ["*/x"]', "not a pattern"),
         (f'[signer]\nkey = "{LINE}"', r"\[\[signer\]\]"),
         ("[[signer]]\nlabel = 'a'", "must be a"),
+        (f"[[signer]]\nkey = 'a valid-before=\"20200101\" {LINE}'", "words before its key"),
         ("signer = []", "no signer and no log"),
         ("[[signer", "not valid TOML"),
         (f'max_age = "7d"\n{SIGNER}', "needs a quorum"),

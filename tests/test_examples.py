@@ -1,0 +1,117 @@
+"""The examples of the docs. Those of a protocol's page run among that protocol's tests."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import bundlefmt
+import needs
+import surface
+from bundlefmt import registry, signing
+from bundlefmt_cli import parser
+from guides import blocks, console, shell
+from replaying import upstream
+from support import cli, write_tree
+
+EXAMPLES = needs.ROOT / "docs" / "examples"
+
+
+@pytest.fixture(autouse=True)
+def desk(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(EXAMPLES / "run", "results")
+
+
+def test_the_readme():
+    (Path.home() / ".ssh").mkdir()
+    signing.keygen(Path.home() / ".ssh" / "id_ed25519")
+    assert "2 of 2 values reach rescored" in shell(blocks("README.md", "sh")[0])
+
+
+def test_bundles():
+    write_tree("results", {"results.json": "{}"})
+    shell("".join(blocks("docs/bundles.md", "sh")))
+    assert bundlefmt.diff("results", "copy")
+
+
+def test_replay():
+    shutil.copytree(EXAMPLES / "run", "docs/examples/run")
+    console(*blocks("docs/replay.md", "console"))
+    exec(*blocks("docs/replay.md", "python"), {})
+    shell(blocks("docs/examples/run/README.md", "sh")[0])
+
+
+def test_the_library():
+    exec(*blocks("docs/library.md", "python"), {})
+    assert Path("again.bundle").read_bytes() == Path("run.bundle").read_bytes()
+
+
+def test_the_json_of_a_check():
+    bundlefmt.pack(
+        write_tree("run", {"a": "alpha\n", "b": "bravo\n", "c": "delta\n"}), "run.bundle"
+    )
+    shown = json.loads(*blocks("docs/cli.md", "json"))
+    assert (
+        cli("verify", "run.bundle", "--id", shown["id"], "--json").json["findings"][0]
+        == (shown["findings"][0])
+    )
+
+
+def test_the_auditors_guide():
+    bundlefmt.pack(shutil.move("results", "run"), "run.bundle")
+    shell("bundlefmt keygen -o key; bundlefmt sign run.bundle --key key")
+    script = "".join(blocks("docs/auditing.md", "sh"))
+    for line in re.findall("^bundlefmt (.*)", script, re.MULTILINE):
+        assert cli(*shlex.split(line, comments=True)).exit == 0, line
+    assert Path("again.bundle").read_bytes() == Path("whole.bundle").read_bytes()
+
+
+def test_the_policies_and_witnesses_of_the_release_managers_guide():
+    alice, contractor, _ = (signing.keygen(name) and name for name in ("a", "c", "witness.key"))
+    signers, witnessed = blocks("docs/releasing.md", "toml")
+    for name in (alice, contractor):
+        signers = signers.replace("ssh-ed25519 AAAA...", Path(f"{name}.pub").read_text().strip(), 1)
+    bundlefmt.pack("results", "run.bundle")
+    bundlefmt.sign("run.bundle", key=alice)
+    report = bundlefmt.verify("run.bundle", trust=signing.Policy.parse(signers))
+    assert "1 trusted key signed, and 2 must" in str(report.findings[-1])
+
+    policy = Path(registry.init("reg", origin="acme.example/evals", key=alice).path)
+    bundlefmt.publish("reg", "run.bundle", name="a", version="1", key=alice)
+    options = {"trust": policy, "key": "witness.key", "name": "w1.example"}
+    line = registry.cosign("reg", "w1.cosigned", **options).witness
+    log, listed = re.search(r"\nlog (\S+\+\S+).*(\[\[signer.*)", policy.read_text(), re.S).groups()
+    witnessed = witnessed.replace("acme.example/evals+ID+KEY", log)
+    policy.write_text(witnessed.replace("witness w1.example w1.example+ID+KEY", line) + listed)
+    console(*blocks("docs/releasing.md", "console"))
+    assert "no later than" in cli("verify", "run.bundle", "--trust", policy).out
+
+
+def test_recording_with_both_harnesses(monkeypatch):
+    for name in ("aiohttp", "inspect_ai", "lm_eval", "openai", "tenacity"):
+        needs.module(name)
+    shutil.copytree(EXAMPLES / "run", ".", dirs_exist_ok=True)
+    shutil.copy(EXAMPLES / "recording" / "task.py", ".")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    record, rerun, hook = blocks("docs/recording.md", "sh")
+    with upstream.running() as server:
+        shell(record, {"http://localhost:8000": server.url})
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+        shell(hook)
+    assert "1 of 1 values reach rerun" in shell(rerun)
+    assert bundlefmt.replay("sums.bundle").ok and bundlefmt.verify_all("bundles/*").ok
+
+
+@pytest.mark.parametrize(("name", "command"), dict(surface.commands()).items())
+def test_the_examples_in_the_help_parse(name, command):
+    text = re.sub(r"(\\| --)\n\s+", r" ", command.__doc__.partition("Examples:")[2])
+    lines = re.findall(rf"bundlefmt {name}\b(.*)", text)
+    assert lines
+    for line in lines:
+        words = shlex.split(re.split(r" [|>] | -- | inspect eval", line)[0], comments=True)
+        parser._parser(command, name).parse_intermixed_args(words)
