@@ -133,7 +133,8 @@ class Problems:
             sha256=Digests(prompt=prompt_digest(prompt), **digests),
             points=_points(cell["points"], line),
             formulas=_formulas(cell["formulas"], line),
-            **{role: _label(cell[role]) for role in ("year", "split", "source", "category")},
+            year=(_label(cell["year"]) or "").removesuffix(".0") or None,  # As pandas writes it.
+            **{role: _label(cell[role]) for role in ("split", "source", "category")},
         )
 
 

@@ -61,6 +61,10 @@ def loads(data: bytes, line: int = 0, *, number: Callable[[str], Any] | None = N
         raise TextError(error.message, line or error.line) from None
     except json.JSONDecodeError as error:
         message = f"is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+        if line and b"}\r{" in data:
+            message = "has lines that end in CR alone; save it with LF or CRLF"
+        elif line and data.strip() == b"[":
+            message = "begins a JSON array; write one object on each line, with no array around"
         raise TextError(message, line or error.lineno) from None
     except ValueError:
         raise TextError("holds a number that is too long", line) from None

@@ -107,3 +107,9 @@ def test_nesting_is_limited_alike_both_ways():
     assert len(cbor.encode(deepest)) == 33
     with pytest.raises(cbor.CborError, match="nested"):
         cbor.encode([deepest])
+
+
+@pytest.mark.parametrize("data", [b"\x19\xff", b"\x45abc"])
+def test_a_cut_item_is_named_so(data):
+    with pytest.raises(cbor.CborError, match="ends inside an item"):
+        cbor.decode(data)

@@ -73,3 +73,8 @@ def test_the_vectors_of_transparency_dev(check):
             assert case["wantErr"], file
         else:
             assert not case["wantErr"], file
+
+
+def test_a_proof_with_a_hash_of_another_length():
+    with pytest.raises(merkle.ProofError, match="32 bytes"):
+        merkle.included_root(bytes(32), 0, 2, [bytes(33)])

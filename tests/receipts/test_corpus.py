@@ -178,3 +178,9 @@ def test_the_real_corpus_matches_its_own_manifest(team):
     assert cli("corpus", "verify", "k.bundle", "--text", text).exit == 0
     other = cli("corpus", "seal", team.TEXT, "--manifest", manifest, "-o", "x.bundle")
     assert other.exit == 1 and "corpus.digest" in other.err and not Path("x.bundle").exists()
+
+
+def test_a_year_as_pandas_writes_it(team):
+    seal("id,prompt,year\n1,x,2025.0\n", "p.csv")
+    with bundlefmt.open("p.bundle") as tree:
+        assert json.loads(tree.read("index.jsonl"))["year"] == "2025"

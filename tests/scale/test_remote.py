@@ -152,3 +152,16 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "[remote]" in cli("verify", "memory://b").err
     assert "[dask]" in cli("verify", "b", "--scheduler", "127.0.0.1:1").err
+
+
+def test_a_download_stops_at_the_limit(server):
+    server.ranges = False
+    report = bundlefmt.verify(server.url, limits=bundlefmt.Limits(entries=1, size=0))
+    assert [finding.code for finding in report.findings] == ["limit.size"]
+
+
+def test_a_store_that_gives_less_than_was_asked_for(server, monkeypatch):
+    with bundlefmt.open(server.url) as tree, pytest.raises(OSError, match="replaced"):
+        part = remote.part
+        monkeypatch.setattr(remote, "part", lambda *a, **k: part(*a, **k)._replace(data=b""))
+        tree.read("m.txt")

@@ -78,3 +78,11 @@ def test_numbers():
     assert list(map(tables.number, [" 0,5", "0,125", "50 %", "1e2"])) == [0.5, 0.125, 0.5, 100]
     with pytest.raises(ValueError, match="two ways"):
         tables.number("1,234")
+
+
+@pytest.mark.parametrize(
+    ("data", "words"), [(b'{"a": 1}\r{"a": 2}', "CR alone"), (b'[\n{"a": 1}\n]', "a JSON array")]
+)
+def test_json_lines_that_are_something_else(data, words):
+    with pytest.raises(TextError, match=words):
+        list(jsons.rows(io.BytesIO(data)))
