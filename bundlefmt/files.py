@@ -171,6 +171,8 @@ def locked(path: StrPath) -> Iterator[None]:
         if sys.platform == "win32":
             import msvcrt
 
+            # Such a lock bars reading too, so it is on a byte far past the file's end.
+            os.lseek(descriptor, 1 << 30, os.SEEK_SET)
             while True:
                 try:
                     msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)

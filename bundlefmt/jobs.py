@@ -1,5 +1,6 @@
 """One function on many items: here, or on any `concurrent.futures.Executor`."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
@@ -18,6 +19,7 @@ UNREADABLE = "input.unreadable"
 _BATCHES = 64  # Enough to keep workers evenly busy, and few enough to cost nothing.
 _LARGEST_BATCH = 50
 _CONNECT_SECONDS = 15
+_MOST_ON_WINDOWS = 61
 
 
 @contextmanager
@@ -39,7 +41,7 @@ def executor(jobs: int | None = None, scheduler: str | None = None) -> Iterator[
     elif jobs and jobs > 1:
         from concurrent.futures import ProcessPoolExecutor
 
-        pool = ProcessPoolExecutor(jobs)
+        pool = ProcessPoolExecutor(min(jobs, _MOST_ON_WINDOWS) if os.name == "nt" else jobs)
         try:
             yield pool
         finally:

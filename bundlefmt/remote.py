@@ -40,8 +40,10 @@ def is_web(name: str) -> bool:
 
 
 def with_suffix(url: str, suffix: str) -> str:
-    path, mark, query = url.partition("?") if is_web(url) else (url, "", "")
-    return path + suffix + mark + query
+    """Add to the file's name, which a query, a fragment or fsspec's outer URL may follow."""
+    end = re.compile("[?#]" if is_web(url) else "::").search(url, url.index("://"))
+    at = end.start() if end else len(url)
+    return url[:at] + suffix + url[at:]
 
 
 def replaced(url: str) -> OSError:
@@ -73,6 +75,8 @@ def chunks(url: str, *, fresh: bool = False) -> Iterator[bytes]:
 
     headers = {"Accept-Encoding": "gzip, identity"}
     with _get(url, headers | ({"Cache-Control": "no-cache"} if fresh else {})) as response:
+        if response.status not in (200, 203):  # Such as 202, which says "not yet".
+            raise ValueError(f"HTTP {response.status} {response.reason}, and no file")
         zipped = response.headers.get("Content-Encoding", "").lower() == "gzip"
         body = gzip.GzipFile(fileobj=response) if zipped else response
         while chunk := body.read(CHUNK):
@@ -97,7 +101,14 @@ def part(url: str, at: int, length: int, *, known: Part | None = None) -> Part:
     Where size and version cost a request of their own, they are taken from `known`, if given.
     """
     if is_web(url):
-        return _web_part(url, at, length)
+        whole = _web_part(url, at, length)
+        # A server may send only the start of a range (RFC 9110, section 15.3.7).
+        while len(whole.data) < min(length, whole.size - at):
+            more = _web_part(url, at + len(whole.data), length - len(whole.data))
+            if more[1:] != whole[1:]:
+                raise replaced(url)
+            whole = whole._replace(data=whole.data + more.data)
+        return whole
     with _file_system(url) as (system, path):
         if known is None:
             system.invalidate_cache(path)
@@ -113,7 +124,10 @@ def part(url: str, at: int, length: int, *, known: Part | None = None) -> Part:
 def matching(pattern: str) -> list[str]:
     """Return the URLs of the files that an fsspec pattern matches, in order."""
     with _file_system(pattern) as (system, path):
-        return [system.unstrip_protocol(found) for found in sorted(system.glob(path))]
+        # Only the pattern itself knows its host, and any URL that is chained to it.
+        before, known, after = pattern.partition(path)
+        found = sorted(system.glob(path))
+        return [before + one + after if known else system.unstrip_protocol(one) for one in found]
 
 
 def _web_part(url: str, at: int, length: int) -> Part:
@@ -126,7 +140,7 @@ def _web_part(url: str, at: int, length: int) -> Part:
         if response.status != 206 or encoded or not found:
             raise NoRanges
         first, last, size = map(int, found.groups())
-        if (first, last) != (at, min(at + length, size) - 1):
+        if not at == first <= last < min(at + length, size):
             raise NoRanges
         data = response.read(last + 1 - first)
         if len(data) != last + 1 - first:
@@ -166,11 +180,13 @@ def _file_system(url: str) -> Iterator[tuple[Any, str]]:
     except ImportError:
         raise UsageError(f"{url} needs fsspec", "install the [remote] extra") from None
     try:
-        system, path = url_to_fs(url)
-    except (ImportError, ValueError) as error:
-        raise UsageError(f"{url}: {error}") from None
-    try:
+        try:
+            system, path = url_to_fs(url)
+        except (ImportError, ValueError) as error:
+            raise UsageError(f"{url}: {error}") from None
         yield system, path
+    except UsageError:
+        raise
     except FileNotFoundError:
         raise os_error(errno.ENOENT, url) from None
     except Exception as error:  # Each store's client has errors of its own.

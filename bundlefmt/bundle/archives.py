@@ -7,7 +7,9 @@ checked before it is created, and links are created last, so nothing can land ou
 import io
 import os
 import posixpath
+import re
 import stat
+import struct
 import tarfile
 import tempfile
 import zlib
@@ -28,6 +30,8 @@ from bundlefmt.errors import CheckError
 from bundlefmt.findings import Finding, failed
 
 _COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
+_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # Or a skippable frame.
+_UNICODE_PATH = 0x7075
 _UTF8_NAME = 0x800
 _MOST_AT_ONCE = 4 * FRAME
 
@@ -118,7 +122,7 @@ class _Layout:
                 message = f"is a link to {member.link}, outside the archive"
                 return failed("source.link-outside", path, message)
         elif member.kind == 0 and _path(member.link) not in self._sizes:
-            message = f"is a hard link to {member.link}, which is no earlier file of the archive"
+            message = f"is a hard link to {member.link}, which was not taken from the archive"
             return failed("source.link-outside", path, message)
         elif member.kind not in (stat.S_IFREG, stat.S_IFDIR, 0):
             return failed("source.special", path, "is a device or a pipe, not a file")
@@ -139,7 +143,7 @@ def _path(name: str) -> str:
 
 
 def _members(file: IO[bytes], name: str) -> Iterator[Member]:
-    start = file.read(8)
+    start = file.read(262)
     file.seek(0)
     zipped = start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
     with _refusing(name):
@@ -167,7 +171,9 @@ def _refusing(name: str) -> Iterator[None]:
 
 
 def _decompressed(file: IO[bytes], start: bytes) -> IO[bytes]:
-    opener: Any = zstd.open if start.startswith(b"\x28\xb5\x2f\xfd") else None
+    if start[257:262] == b"ustar":  # A plain tar, whose first name may look like anything.
+        return file
+    opener: Any = zstd.open if _ZSTD.match(start) else None
     for magic, module in _COMPRESSED.items():
         if start.startswith(magic):
             opener = import_module(module).open
@@ -211,12 +217,22 @@ def _tar_members(file: IO[bytes]) -> Iterator[Member]:
             raise ValueError("it is cut short")
 
 
+def _spelled(name: bytes, extra: bytes) -> bytes:
+    """Return the UTF-8 that Info-ZIP's extra field gives for a name in another encoding, if any."""
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + size], extra[4 + size :]
+        if kind == _UNICODE_PATH and field[:5] == struct.pack("<BI", 1, zlib.crc32(name)):
+            return field[5:] or name
+    return name
+
+
 def _zip_members(file: IO[bytes]) -> Iterator[Member]:
     archive = Zip(file)
     for info in archive.members:
         name = info.orig_filename
         if not info.flag_bits & _UTF8_NAME:  # Unix tools store UTF-8 without saying so.
-            name = name.encode("cp437").decode(errors="surrogateescape")
+            name = _spelled(name.encode("cp437"), info.extra).decode(errors="surrogateescape")
         kind = stat.S_IFMT(info.external_attr >> 16) or stat.S_IFREG
         link = next(archive.chunks(info), b"")[:4096] if kind == stat.S_IFLNK else b""
         target = link.decode(errors="surrogateescape")

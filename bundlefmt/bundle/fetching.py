@@ -1,5 +1,6 @@
 """A bundle behind a URL, read by range."""
 
+import errno
 import tempfile
 import threading
 from collections import OrderedDict
@@ -11,6 +12,7 @@ from bundlefmt.bundle.crew import cores
 from bundlefmt.bundle.envelope import FOOTER_SIZE
 from bundlefmt.bundle.limits import Limits, check_stored_size
 from bundlefmt.bundle.source import Source, StreamSource
+from bundlefmt.files import os_error
 
 _FIRST = 64 << 10
 _BLOCK = 4 << 20
@@ -59,9 +61,9 @@ class _Ranged:
         """Raises `OSError` if the parts may be of two files, whatever was made of them."""
         was_closed, self._closed = self._closed, True
         self._blocks.clear()
-        # A web server's own mark was compared with every part. Otherwise look at both ends
+        # A web server's strong ETag was compared with every part. Otherwise look at both ends
         # again; the footer holds the checksum of the manifest, and so of every digest.
-        marked = remote.is_web(self.name) and self._first.version
+        marked = remote.is_web(self.name) and self._first.version.startswith('"')
         if was_closed or marked or self._footer is None:
             return
         for at, seen in ((0, self._first.data), (self.size - FOOTER_SIZE, self._footer)):
@@ -93,7 +95,8 @@ class _Ranged:
         try:
             part = remote.part(self.name, at, length, known=known)
         except remote.NoRanges:
-            raise remote.replaced(self.name) from None
+            message = "The server stopped answering with ranges; download the file first"
+            raise os_error(errno.EIO, self.name, message) from None
         if part[1:] != self._first[1:] or len(part.data) != length:
             raise remote.replaced(self.name)
         return part.data

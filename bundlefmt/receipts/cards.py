@@ -81,21 +81,23 @@ def _types(lines: list[bytes]) -> dict[str, Any]:
     A loader that guesses from the first lines fails on a field that appears only later.
     """
     types: dict[str, Any] = {}
+    seen = set()
     for line in lines:
         for key, value in canonical.parse(line)[0].items():
+            seen.add(key)
             if value is not None:
                 kind, known = _type(value), types.get(key)
                 numbers = kind in ("int64", "float64") and known in ("int64", "float64")
                 if kind is None or (known not in (None, kind) and not numbers):
                     return {}
                 types[key] = kind if known in (None, kind) else "float64"
-    return dict(sorted(types.items()))
+    return {key: types.get(key, "string") for key in sorted(seen)}  # Even one that is all null.
 
 
 def _type(value: Any) -> Any:
     if isinstance(value, list):
         return ["string"] if all(isinstance(item, str) for item in value) else None
-    return _DTYPES.get(type(value))
+    return "float64" if type(value) is int and abs(value) >= 2**63 else _DTYPES.get(type(value))
 
 
 def _features(types: Mapping[str, Any]) -> list[dict[str, str]]:

@@ -57,7 +57,9 @@ def _connection() -> Iterator[BufferedIOBase]:
     if sys.platform == "win32":
         import io
 
-        with open(address or _WINDOWS_PIPE, "r+b", buffering=0) as pipe:
+        # Git Bash names an ordinary file there, which writing would destroy.
+        is_pipe = (address or "").replace("/", "\\").startswith("\\\\.\\pipe\\")
+        with open(address if address and is_pipe else _WINDOWS_PIPE, "r+b", buffering=0) as pipe:
             yield io.BufferedRWPair(pipe, pipe)
     else:
         import socket

@@ -33,7 +33,9 @@ def now() -> int:
 def utc(seconds: int) -> str:
     if seconds > LAST_TIME:
         return "a time after the year 9999"
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+    from datetime import datetime, timedelta  # On Windows, `time` ends at the year 3001.
+
+    return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat() + "Z"
 
 
 def read_small(path: StrPath) -> bytes:

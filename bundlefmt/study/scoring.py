@@ -48,12 +48,20 @@ def command_of(scorer: Command | None) -> list[str] | None:
     if scorer is None:
         return None
     try:
-        words = shlex.split(scorer, posix=os.name != "nt") if isinstance(scorer, str) else scorer
+        words = _split(scorer) if isinstance(scorer, str) else scorer
     except ValueError as error:
         raise UsageError(f"the scorer command cannot be split into words: {error}") from None
     if not words or not shutil.which(words[0]):
         hint = "give the whole command in quotes, as in --scorer 'python score.py'"
         raise UsageError(f"the scorer command {scorer!r} does not name a program", hint)
+    return list(words)
+
+
+def _split(command: str) -> list[str]:
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if os.name == "nt":  # There a backslash is part of a path.
+        words.escape = ""
     return list(words)
 
 

@@ -3,11 +3,13 @@
 import gzip
 import io
 import os
+import struct
 import subprocess
 import tarfile
 import tempfile
 import warnings
 import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ import pytest
 import bundlefmt
 import needs
 from bundlefmt import CheckError, Limits
+from bundlefmt.bundle.zstd import zstd
 from support import cli, codes, write_tree
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs links")
@@ -130,3 +133,15 @@ def test_limits_hold_as_it_is_read():
 def test_an_excluded_member_is_not_judged():
     Path("archive").write_bytes(tar_of(("a", b"1"), ("cache/out", LINK, "/")))
     assert bundlefmt.pack("archive", "out", from_archive=True, exclude=["cache"]).files == 1
+
+
+def test_archives_as_other_tools_write_them():
+    expected = bundlefmt.identify(write_tree("run", {"BZh\xe9": b"x"}))
+    plain = tar_of(("BZh\xe9", b"x"))
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        info, name = zipfile.ZipInfo("BZh_"), "BZh\xe9".encode()
+        info.extra = struct.pack("<HHBI", 0x7075, 5 + len(name), 1, zlib.crc32(b"BZh_")) + name
+        archive.writestr(info, b"x")
+    for data in (plain, b"\x50\x2a\x4d\x18" + bytes(4) + zstd.compress(plain), file.getvalue()):
+        Path("archive").write_bytes(data)
+        assert bundlefmt.pack("archive", "b", from_archive=True, force=True).id == expected

@@ -69,7 +69,7 @@ def test_an_archive_is_refused_before_it_is_laid_out(members, limits, code):
 def test_a_disk_error_is_no_fault_of_the_archive():
     class Failing(io.BytesIO):
         def read(self, size):
-            if size > 8:
+            if size > 262:
                 raise OSError(errno.EIO, "bad sector")
             return super().read(size)
 

@@ -87,6 +87,8 @@ def test_hugging_face_reads_it(team):
     needs.module("datasets")
     name = 'a: "b"\n---\n<script>'
     team.edit(team.MAP, lambda map: map["publication"].update(huggingFaceResultsRepo=name))
+    odd = {"seed": None, "n": 10**19}
+    team.writer(model="<img src=x>|m").record("b1", answer="", score=0, error="odd", extra=odd)
     team.run(model="<img src=x>|m")
     team.run(folder=team.RUN.with_name("run-2"), tool_policy={"allow": ["calc"]})
     receipts.build_mirror(".", "../m")
@@ -96,5 +98,5 @@ def test_hugging_face_reads_it(team):
     title, tags, results, first, second = json.loads(printed)
     assert title == name and "mirror-not-canonical" in tags
     assert [row["earned"] for row in results] == [10, 10, 10, 0] * 2
-    assert [row["error"] for row in first] == [None, "timeout", None, None]
+    assert [row["error"] for row in first] == ["odd", None, "timeout", None, None]
     assert second[0]["toolPolicy"] == {"allow": ["calc"]}

@@ -4,6 +4,7 @@ import random
 import re
 import sys
 import threading
+import zipfile
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -32,13 +33,13 @@ class Handler(BaseHTTPRequestHandler):
         asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         if asked and server.ranges:
             first = int(asked[1])
-            body = whole[first : int(asked[2]) + 1]
+            body = whole[first : int(asked[2]) + 1][: server.most]
             self.send_response(206 if body else 416)
             self.send_header("Content-Range", f"bytes {first}-{first + len(body) - 1}/{len(whole)}")
         else:
             self.send_response(200)
         if server.etags:
-            self.send_header("ETag", f'"{zlib.crc32(whole[-32:])}"')
+            self.send_header("ETag", server.weak or f'"{zlib.crc32(whole[-32:])}"')
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         body = body[: len(body) // 2] if server.cuts(server.requests) else body
@@ -52,6 +53,7 @@ class Handler(BaseHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     requests = sent = status = 0
     ranges = etags = True
+    most = weak = None
     before = cuts = staticmethod(lambda number: False)
 
     def handle_error(self, *_):
@@ -165,3 +167,32 @@ def test_a_store_that_gives_less_than_was_asked_for(server, monkeypatch):
         part = remote.part
         monkeypatch.setattr(remote, "part", lambda *a, **k: part(*a, **k)._replace(data=b""))
         tree.read("m.txt")
+
+
+def test_a_server_that_sends_only_the_start_of_a_range(server):
+    server.most = 1 << 20
+    assert bundlefmt.verify(server.url)
+
+
+def test_a_weak_etag_does_not_show_that_the_file_stayed(server):
+    server.weak = 'W/"1"'
+    with pytest.raises(OSError, match="replaced"), bundlefmt.open(server.url) as tree:
+        bundlefmt.pack(write_tree("run", {"m.txt": b"other\n"}), "b", force=True)
+        tree.read("m.txt")
+
+
+def test_a_reply_that_is_no_file_is_no_damage(server):
+    server.status = 202
+    assert cli("verify", server.url).exit == 2
+
+
+def test_side_files_and_patterns_of_chained_urls(server):
+    needs.module("fsspec")
+    signing.keygen("key")
+    bundlefmt.sign("b", key="key")
+    assert bundlefmt.verify(f"{server.url}#part", trust="key.pub")
+    with zipfile.ZipFile("all.zip", "w") as archive:
+        archive.write("b", "a.bundle")
+        archive.write("b.sig", "a.bundle.sig")
+    assert bundlefmt.verify_all("zip://*.bundle::all.zip", trust="key.pub")
+    assert cli("verify", "zip://a.bundle::key.pub").exit == 2
