@@ -1,6 +1,6 @@
 """How time and memory grow at ten times the size, and how little of a remote bundle `cat` reads.
 
-It needs about 25 GiB of temporary space.
+It needs about 30 GiB of temporary space.
 """
 
 import argparse
@@ -39,13 +39,15 @@ def costs(tree, work):
         "pack": Job([TOOL, "pack", tree, "-o", bundle], partial(remove, bundle)),
         "open": Job([TOOL, "id", bundle]),
         "verify": Job([TOOL, "verify", bundle]),
-        "extract": Job([TOOL, "extract", bundle, copy], partial(remove, copy)),
+        "extract": Job([TOOL, "extract", bundle, copy]),
     }
     for name, job in jobs.items():
-        interleave([job], 2)
-        if name == "pack":
+        # ext4 is slow to reuse inodes that were just freed, so nothing is removed before `extract`.
+        interleave([job], 1 if name == "extract" else 2)
+        if name == "pack" and (tree / "weights.bin").exists():
             remove(tree)
-    remove(copy)
+    if (copy / "weights.bin").exists():
+        remove(copy)
     return jobs
 
 
@@ -78,10 +80,10 @@ def main():
     makers = {"files": partial(many_files, parser.parse_args().workloads), "one file": one_file}
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        work = Path(scratch)
         for kind, make in makers.items():
             results = []
             for scale in (10, 1):
+                (work := Path(scratch, f"{kind} {scale}")).mkdir()
                 make(work / "tree", scale)
                 results.append(costs(work / "tree", work))
             for (name, large), usual in zip(results[0].items(), results[1].values(), strict=True):

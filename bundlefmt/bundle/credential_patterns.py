@@ -1,8 +1,9 @@
 """What a credential looks like.
 
 A regular expression that opens with one literal byte is searched for at memory speed, and one of
-many alternatives is thirty times slower. So candidates are found by three bytes, `_`, `-` and `A`,
-looking behind for the rest of a prefix, and only a candidate meets the exact rules.
+many alternatives is thirty times slower. So candidates are found in two passes, by `_` (into
+which `-` is folded) and by `A`, looking behind for the rest of a prefix. Only a candidate meets the
+exact rules.
 """
 
 import re
@@ -69,24 +70,26 @@ def _compiled(pattern: str) -> re.Pattern[bytes]:
     return re.compile(pattern.encode())
 
 
-def _candidates(byte: str) -> str:
-    prefixes = [prefix for _, prefix, _ in _RULES if prefix[1:].endswith(byte)]
-    by_length = ([p for p in prefixes if len(p) == size] for size in sorted({*map(len, prefixes)}))
+def _after_underscore() -> str:
+    """Return a pattern for text with `-` as `_`. It matches wherever a rule would."""
+    prefixes = {prefix.replace("-", "_") for _, prefix, _ in _RULES if prefix[1:]}
+    by_length = (sorted(p for p in prefixes if len(p) == size) for size in {*map(len, prefixes)})
     tokens = "|".join(f"(?<={'|'.join(alike)})" for alike in by_length)
-    halves = (name.partition(byte) for name in _NAMES.split() if byte in name)
-    names = "|".join(f"{after}(?<={before}{byte}{after})" for before, _, after in halves)
-    return rf"{byte}(?:(?=[\w-]{{20}})(?:{tokens})|(?=[KkTtSs][EeOo])(?i:{names})|BEGIN )"
+    halves = (name.partition("_") for name in _NAMES.split() if "_" in name)
+    names = "|".join(f"{after}(?<={before}_{after})" for before, _, after in halves)
+    return rf"_(?:(?=\w{{20}})(?<!__)(?:{tokens})|(?=[KkTtSs][EeOo])(?i:{names})|BEGIN )"
 
 
-_CANDIDATES = (_candidates("_"), _candidates("-"), f"A(?:{'|'.join(r for _, r in _AFTER_A)})")
+_CANDIDATES = (_after_underscore(), f"A(?:{'|'.join(rest for _, rest in _AFTER_A)})")
 
 
 def find(text: bytes, start: int, end: int) -> Iterator[tuple[int, str]]:
     """Yield the place and kind of each credential whose candidate byte is in `start:end`."""
-    for pattern in _CANDIDATES:
-        for candidate in _compiled(pattern).finditer(text, start):
-            at = candidate.start()
-            if at < end and (kind := _token(text, at) or _setting(text, at)):
+    for pattern, searched in zip(_CANDIDATES, (text.replace(b"-", b"_"), text), strict=True):
+        at = start - 1
+        while (found := _compiled(pattern).search(searched, at + 1)) and found.start() < end:
+            at = found.start()
+            if kind := _token(text, at) or _setting(text, at):
                 yield at, kind
 
 

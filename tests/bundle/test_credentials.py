@@ -9,6 +9,7 @@ import zlib
 import pytest
 
 import bundlefmt
+from bundlefmt.bundle.credential_patterns import find
 from bundlefmt.bundle.zips import Zip, ZipError
 from bundlefmt.bundle.zstd import zstd
 from support import cli, write_tree
@@ -137,3 +138,8 @@ def test_a_damaged_zip_gives_its_content_or_our_error(frames):
             except ZipError:
                 refused += 1
     assert refused > len(good) / 2
+
+
+def test_a_key_inside_what_only_looks_like_another():
+    text = b'xAuthorization": "Bearer AIza' + b"a1_" * 11 + b"bc"
+    assert [kind for _, kind in find(text, 0, len(text))] == ["a Google API key"]
