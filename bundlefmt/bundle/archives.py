@@ -33,7 +33,7 @@ _COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # Or a skippable frame.
 _UNICODE_PATH = 0x7075
 _UTF8_NAME = 0x800
-_MOST_AT_ONCE = 4 * FRAME
+_MOST_HEADERS = 4 * FRAME
 
 
 class Member(NamedTuple):
@@ -181,14 +181,16 @@ def _decompressed(file: IO[bytes], start: bytes) -> IO[bytes]:
 
 
 class _Modest(io.RawIOBase):
-    """Refuses huge reads: `tarfile` takes a long name or a pax header at its declared size."""
+    """Bounds the headers of one member, which `tarfile` takes at their declared size."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
+        self.left = _MOST_HEADERS
 
     def read(self, size: int = -1, /) -> bytes:
-        if not 0 <= size <= _MOST_AT_ONCE:
+        if not 0 <= size <= self.left:
             raise ValueError("a header is too large")
+        self.left -= size
         return self._file.read(size)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
@@ -196,8 +198,10 @@ class _Modest(io.RawIOBase):
 
 
 def _tar_members(file: IO[bytes]) -> Iterator[Member]:
-    with tarfile.TarFile(fileobj=_Modest(file), encoding="utf-8") as tar:
+    with tarfile.TarFile(fileobj=(modest := _Modest(file)), encoding="utf-8") as tar:
+        end = 0  # Of the last member that was whole.
         for info in tar:
+            end = tar.offset
             kinds = {stat.S_IFREG: info.isreg(), stat.S_IFDIR: info.isdir(), 0: info.islnk()}
             kinds |= {stat.S_IFLNK: info.issym(), stat.S_IFCHR: True}
             kind = next(kind for kind, is_it in kinds.items() if is_it)
@@ -205,9 +209,11 @@ def _tar_members(file: IO[bytes]) -> Iterator[Member]:
                 raise ValueError("a size is negative")
             stream = tar.extractfile(info) if kind == stat.S_IFREG else None
             content = iter(partial(stream.read, FRAME), b"") if stream else ()
+            modest.left = info.size + _MOST_HEADERS
             yield Member(info.name, kind, info.size, info.linkname, content)
+            modest.left = _MOST_HEADERS
         # `tarfile` takes a damaged header, or the end of the file, for the end of the archive.
-        file.seek(tar.offset)
+        file.seek(end)
         ending = 0
         while piece := file.read(FRAME):
             ending += len(piece)
