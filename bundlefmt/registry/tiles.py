@@ -95,9 +95,7 @@ class Tiles:
             message = f"holds {len(entries)} of the {width} entries that the checkpoint counts"
             raise CheckError(failed("log.dropped", subject, message))
         low = number * WIDTH
-        if len(entries) > width or merkle.root(leaf_hashes(entries)) != self.subtree(
-            low, low + width
-        ):
+        if merkle.root(leaf_hashes(entries)) != self.subtree(low, low + width):
             message = "holds other entries than the checkpoint commits to"
             raise CheckError(failed("log.tile", subject, message))
         return entries
