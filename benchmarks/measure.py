@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+_SHORT = 3  # Seconds.
+
 
 @dataclass
 class Job:
@@ -35,10 +37,15 @@ class Job:
 
 
 def interleave(jobs, rounds):
-    """Run all the jobs in turn, so that a slow minute of the machine hits each alike."""
+    """Run all the jobs in turn, so that a slow minute of the machine hits each alike.
+
+    A short job runs twice in a row, since other jobs may have pushed its input out of the cache.
+    """
     for _ in range(rounds):
         for job in jobs:
             job.run()
+            if job.seconds < _SHORT:
+                job.run()
 
 
 def table(rows):

@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 from bundles import TOOL, WORKLOADS, remove
-from measure import Job, interleave, table
+from measure import Job, table
 
 
 def many_files(generator, folder, scale):
@@ -43,7 +43,8 @@ def costs(tree, work):
     }
     for name, job in jobs.items():
         # ext4 is slow to reuse inodes that were just freed, so nothing is removed before `extract`.
-        interleave([job], 1 if name == "extract" else 2)
+        for _ in range(1 if name == "extract" else 2):
+            job.run()
         if name == "pack" and (tree / "weights.bin").exists():
             remove(tree)
     if (copy / "weights.bin").exists():

@@ -17,6 +17,7 @@ from guides import blocks, console, shell
 from replaying import upstream
 from support import cli, write_tree
 
+HOME = Path.home()
 EXAMPLES = needs.ROOT / "docs" / "examples"
 
 
@@ -68,6 +69,18 @@ def test_the_auditors_guide():
     for line in re.findall("^bundlefmt (.*)", script, re.MULTILINE):
         assert cli(*shlex.split(line, comments=True)).exit == 0, line
     assert Path("again.bundle").read_bytes() == Path("whole.bundle").read_bytes()
+
+
+def test_the_second_verifier_of_the_auditors_guide():
+    needs.program("npm")
+    shutil.copy(needs.ROOT / "LICENSE", ".")
+    shutil.copytree(
+        needs.ROOT / "vectors", "vectors", ignore=shutil.ignore_patterns("node_modules")
+    )
+    home = f"HOME={shlex.quote(str(HOME))}"  # npm's settings are the user's own.
+    for line in blocks("docs/auditing.md", "console")[0].splitlines():
+        shell(f"{home} {line.removeprefix('$ ')}")
+    assert Path("vectors/js/dist/verify.html").stat().st_size
 
 
 def test_the_policies_and_witnesses_of_the_release_managers_guide():
