@@ -7,20 +7,15 @@ import tempfile
 import time
 from pathlib import Path
 
-import replay
+import lm_eval_runs
 
 COMMAND = [sys.executable, "-c", "from bundlefmt_cli.main import main; main()", "samples"]
-
-
-def short(rng, texts, _shots, longer):
-    """Leave out the few-shot examples, which would make the log 4 GB."""
-    return replay.generated(rng, texts, "", longer)
-
 
 for count in map(int, sys.argv[1:] or (100_000, 1_000_000)):
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder, "run")
-        replay.write(run, replay.GENERATE, short, count)
+        # Few-shot examples would make the log 4 GB.
+        lm_eval_runs.write(run, lm_eval_runs.GENERATE, lm_eval_runs.generated, count, shots=0)
         start = time.perf_counter()
         with subprocess.Popen([*COMMAND, run], stdout=subprocess.PIPE) as process:
             rows = sum(1 for _ in process.stdout)

@@ -46,9 +46,10 @@ def executor(jobs: int | None = None, scheduler: str | None = None) -> Iterator[
     elif jobs and jobs > 1:
         from concurrent.futures import ProcessPoolExecutor
 
-        pool = ProcessPoolExecutor(
-            min(jobs, _MAX_PROCESSES_ON_WINDOWS) if os.name == "nt" else jobs
-        )
+        from bundlefmt.children import adopt_process
+
+        count = min(jobs, _MAX_PROCESSES_ON_WINDOWS) if os.name == "nt" else jobs
+        pool = ProcessPoolExecutor(count, initializer=adopt_process)
         try:
             yield pool
         finally:
@@ -83,7 +84,8 @@ def unreadable(subject: str, error: OSError) -> Finding:
     return not_checked(UNREADABLE, subject, f"could not be read: {reason}{where}")
 
 
-def _run_batch(work: Callable[[T], R], items: Sequence[T]) -> list[R | OSError]:
+def run_batch(work: Callable[[T], R], items: Sequence[T]) -> list[R | OSError]:
+    """Return the result for each item, or the error if it cannot be read or memory runs out."""
     results: list[R | OSError] = []
     for item in items:
         try:
@@ -96,13 +98,13 @@ def _run_batch(work: Callable[[T], R], items: Sequence[T]) -> list[R | OSError]:
 
 
 def _run_locally(work: Callable[[T], R], batches: list[Sequence[T]]) -> Iterator[list[R | OSError]]:
-    return (_run_batch(work, batch) for batch in batches)
+    return (run_batch(work, batch) for batch in batches)
 
 
 def _run_on_executor(
     work: Callable[[T], R], batches: list[Sequence[T]], on: "Executor"
 ) -> Iterator[list[R | OSError]]:
-    futures = [on.submit(_run_batch, work, batch) for batch in batches]
+    futures = [on.submit(run_batch, work, batch) for batch in batches]
     try:
         for batch, future in zip(batches, futures, strict=True):
             try:

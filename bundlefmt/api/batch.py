@@ -12,6 +12,7 @@ from bundlefmt.api.verify import verify
 from bundlefmt.evidence.checklist import is_release, refuse_empty
 from bundlefmt.files import StrPath, is_url
 from bundlefmt.findings import Progress, Report, without_secrets
+from bundlefmt.processes import SHARE, Processes
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -48,7 +49,8 @@ def verify_all(
         progress: Called with the number of paths done so far and the total.
         options: Arguments of `verify`, for every path.
     """
-    return _run_all(verify, paths, executor, progress, options)
+    names = _prepare(paths, options)
+    return _reports(names, _on_executor(verify, names, executor, progress, options))
 
 
 def replay_all(
@@ -60,28 +62,36 @@ def replay_all(
 ) -> Reports:
     """Call `replay` on many paths, in the way that `verify_all` calls `verify`.
 
+    Processes share the paths. If there is just one, they share its logs, tasks and samples.
+
     Args:
         paths: Bundles, URLs and folders. A path or fsspec URL with `*` stands for what it matches.
-        executor: Where to run the work; by default, in this process.
+        executor: Where to run the work; by default, in as many local processes as `jobs` allows.
         progress: Called with the number of paths done so far and the total.
         options: Arguments of `replay`, for every path.
     """
     from bundlefmt.api.replay import replay
 
-    return _run_all(replay, paths, executor, progress, options)
+    names = _prepare(paths, options)
+    # The auditor's own programs run where the caller asked, and by default one at a time.
+    runs_programs = any(options.get(key) for key in ("code", "scorer", "command"))
+    if executor is None and (options.get("jobs") or not runs_programs):
+        return _reports(names, _in_processes(names, progress, options))
+    if len(names) == 1 and not runs_programs:
+        (result,) = _replay_each(options | {"executor": executor}, names)
+        if not isinstance(result, OSError):  # Or else only the workers may be able to read it.
+            if progress:
+                progress(1, 1)
+            return _reports(names, [result])
+    return _reports(names, _on_executor(replay, names, executor, progress, options))
 
 
-def _run_all(
-    job: Callable[..., Report],
-    paths: Iterable[StrPath],
-    executor: "Executor | None",
-    progress: Progress | None,
-    options: dict[str, Any],
-) -> Reports:
+def _prepare(paths: Iterable[StrPath], options: dict[str, Any]) -> list[str]:
+    """Return the paths that are meant, and read the files among `options` once for all workers."""
     refuse_empty(**{key: options.get(key) for key in ("id", "trust", "name", "registry", "pins")})
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     names = [name for path in given for name in expand_glob(os.fspath(path))]
-    if options.get("trust") is not None:  # Read once, and so the same for every worker.
+    if options.get("trust") is not None:
         from bundlefmt.signing.policy import as_rules
 
         options["trust"] = as_rules(options["trust"])
@@ -89,16 +99,62 @@ def _run_all(
         from bundlefmt.replaying.pins.schema import load
 
         options["pins"] = load(options["pins"])
-    if executor:
-        options["threads"] = options.get("threads") or 1
-    reports = jobs.map_batches(
-        partial(_run_one, job, os.getcwd(), options), names, executor, progress
-    )
+    return names
+
+
+def _reports(names: list[str], outcomes: Iterable[Report | OSError]) -> Reports:
     results = tuple(
         (name, Report((jobs.unreadable(name, one),)) if isinstance(one, OSError) else one)
-        for name, one in zip(names, reports, strict=True)
+        for name, one in zip(names, outcomes, strict=True)
     )
     return Reports(tuple(f for _, report in results for f in report.findings), results=results)
+
+
+def _on_executor(
+    job: Callable[..., Report],
+    names: list[str],
+    executor: "Executor | None",
+    progress: Progress | None,
+    options: dict[str, Any],
+) -> Iterator[Report | OSError]:
+    if executor:
+        options = options | {"threads": options.get("threads") or 1}
+    return jobs.map_batches(partial(_run_one, job, os.getcwd(), options), names, executor, progress)
+
+
+def _in_processes(
+    names: list[str], progress: Progress | None, options: dict[str, Any]
+) -> Iterator[Report | OSError]:
+    """Share the paths among local processes. One that gets its process killed spoils no other."""
+    from bundlefmt.api.replay_inputs import work_of
+
+    limit = options.get("threads") if options.get("jobs") is None else options["jobs"]
+    with Processes(limit) as processes:
+        if options.get("jobs") and len(names) > 1:  # They were asked for, so they need not pay.
+            processes.start(SHARE << 20, len(names))
+        share = max(1, processes.limit // max(1, len(names)))
+        elsewhere = options | {"jobs": share, "threads": options.get("threads") or share}
+
+        def work(places: list[int]) -> Callable[[], list[Report | OSError]]:
+            return partial(_replay_each, elsewhere, [names[at] for at in places])
+
+        sizes = dict(enumerate(map(work_of, names)))
+        for places, done in processes.map(work, sizes):
+            for nth, at in enumerate(places):
+                if isinstance(done, list):
+                    yield done[nth]
+                else:  # After a kill each is tried alone. What could not be sent is done here.
+                    [(_, alone)] = processes.in_order([(at, work([at]) if done else None)], 0)
+                    alone = alone or _replay_each(options, [names[at]])
+                    yield alone[0] if isinstance(alone, list) else alone
+                if progress:
+                    progress(at + 1, len(names))
+
+
+def _replay_each(options: dict[str, Any], names: list[str]) -> list[Report | OSError]:
+    from bundlefmt.api.replay_request import ReplayRequest
+
+    return jobs.run_batch(ReplayRequest(**options).report, names)
 
 
 def expand_glob(name: str) -> list[str]:

@@ -12,7 +12,7 @@ from bundlefmt.api.replay_request import ReplayOptions, ReplayRequest
 from bundlefmt.errors import UsageError
 from bundlefmt.files import StrPath
 from bundlefmt.findings import Report, Status, without_secrets
-from bundlefmt.replaying.pins.fingerprints import Collector
+from bundlefmt.replaying.pins.fingerprints import AS_LOGGED, taken
 from bundlefmt.replaying.verdict import list_first
 
 
@@ -48,9 +48,9 @@ def compare(
 
 
 def _side(path: str, model: str | None, options: ReplayOptions) -> tuple[Side, Report]:
-    request, collector = ReplayRequest(**options), Collector(None)
+    request = ReplayRequest(**options)
     request.settings.keep_scores = True
-    request.observe(collector.observe)
+    request.take_fingerprints(None)
     replayed = request.run(path)
     path = without_secrets(path)
     results = list(results_of(path, replayed.report, replayed.evidence))
@@ -61,7 +61,7 @@ def _side(path: str, model: str | None, options: ReplayOptions) -> tuple[Side, R
     fingerprints = {
         (each.source, each.task.name): found
         for each in replayed.evidence.tasks
-        if (found := collector.of(each.task))
+        if (found := taken(each, AS_LOGGED))
     }
     findings = tuple(
         each if each.subject.startswith(path) else replace(each, subject=f"{path}: {each.subject}")

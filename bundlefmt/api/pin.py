@@ -7,7 +7,6 @@ from bundlefmt.api.replay_request import ReplayOptions, ReplayRequest
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.files import StrPath, check_can_write, write_file
 from bundlefmt.findings import Report, Status, counted, not_checked, passed, unmet
-from bundlefmt.replaying.pins.fingerprints import Collector
 from bundlefmt.replaying.pins.writing import pins_text
 
 
@@ -27,9 +26,9 @@ def pin(
     """
     if options.get("pins") is not None:
         raise UsageError("`pins=` is for checking a run, and `pin` writes a new file")
-    request, collector = ReplayRequest(**options), Collector(None)
+    request = ReplayRequest(**options)
     check_can_write(output, replace=force, source=path)
-    request.observe(collector.observe)
+    request.take_fingerprints(None)
     replayed = request.run(path)
     report, found = replayed.report, replayed.evidence
     if report.status is Status.FAILED or unmet(replayed.checks) or replayed.id is None:
@@ -38,7 +37,7 @@ def pin(
     wanted |= {n for each in found.groups if each.group.name in wanted for n in each.group.members}
     found.tasks = [each for each in found.tasks if each.task.name in wanted]
     found.groups = [each for each in found.groups if each.group.name in wanted]
-    text, notes = pins_text(found, collector)
+    text, notes = pins_text(found)
     if not text:
         message = "holds no task with samples, so there is nothing to pin"
         raise CheckError(

@@ -241,7 +241,7 @@ def _admission_check(
     request = ReplayRequest(require=level, pins=pins, allow_withheld=allow_withheld, limits=limits)
 
     def both(path: str) -> Report:
-        report = request.run(path).report
+        report = request.report(path)
         return other(path) if report and other else report
 
     return both

@@ -41,6 +41,7 @@ def replay(
     side_files: Sequence[StrPath] = (),
     allow_withheld: bool = False,
     limits: Limits = DEFAULT_LIMITS,
+    jobs: int | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
     **folder: Unpack[FolderOptions],
@@ -77,6 +78,7 @@ def replay(
         side_files: Paths or URLs of the `.sig`, `.tlog-proof` or `.tsr`, if not beside `path`.
         allow_withheld: Accept a bundle from which some content is withheld.
         limits: The most entries and bytes to take on.
+        jobs: How many processes share a large run; by default as many as `threads`.
         threads: How many threads hash and decompress; by default one for each core.
         progress: Called with the work done so far and the total.
         **folder: How a folder is read. See `open`.
@@ -105,8 +107,9 @@ def replay(
         side_files=side_files,
         allow_withheld=allow_withheld,
         limits=limits,
+        jobs=jobs,
         threads=threads,
         progress=progress,
         **folder,
     )
-    return request.run(path).report
+    return request.report(path)

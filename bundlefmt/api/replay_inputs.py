@@ -17,6 +17,7 @@ from bundlefmt.bundle.tree import Tree
 from bundlefmt.evidence import opening
 from bundlefmt.evidence.opening import FolderOptions
 from bundlefmt.findings import Progress
+from bundlefmt.processes import SHARE
 from bundlefmt.replaying.job import without_compression
 from bundlefmt.replaying.readers.lm_eval.files import stamp_of
 
@@ -34,6 +35,7 @@ _FOLDERS_OF_ONE_RUN = (
 _SHARED_NAME = re.compile(
     r"(\d{8}_\d{4,6})_(?:results|samples_)|(.+?)(?:_allresults|_results|_run_metadata)?\.json\Z"
 )  # lmms-eval; simple-evals and Terminal-Bench.
+_USUAL_RATIO, _FIXED_COST = 5, 200_000
 _BUNDLE_MAGIC = b"\x89BFM"
 
 
@@ -80,6 +82,13 @@ def bundles_in(tree: Tree) -> list[str]:
     if not isinstance(tree, FolderTree):
         return []
     return [path for path in tree.paths if path.lower().endswith(".bundle")]
+
+
+def work_of(path: str) -> int:
+    """Guess how many bytes of JSON an input holds, to share several evenly among processes."""
+    if not os.path.isfile(path):
+        return SHARE
+    return os.path.getsize(path) * _USUAL_RATIO + _FIXED_COST
 
 
 def has_loose_logs(tree: Tree) -> bool:

@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from bundlefmt.api.readers import built_in_readers
-from bundlefmt.api.replay_inputs import bundles_in, has_loose_logs, open_input
+from bundlefmt.api.replay_inputs import bundles_in, has_loose_logs, open_input, work_of
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
 from bundlefmt.bundle.tree import Tree
 from bundlefmt.errors import CheckError, UsageError, raise_if_unmet
@@ -23,20 +23,23 @@ from bundlefmt.evidence.checklist import (
 from bundlefmt.evidence.opening import FolderOptions, compare_id
 from bundlefmt.files import StrPath, os_error
 from bundlefmt.findings import Finding, Note, Progress, not_checked, unmet
+from bundlefmt.processes import Processes
 from bundlefmt.replaying import datasets as dataset_digests
 from bundlefmt.replaying import engine
 from bundlefmt.replaying.engine import Evidence, Settings
 from bundlefmt.replaying.engine.selection import selects
 from bundlefmt.replaying.job import Job, Reader
-from bundlefmt.replaying.model import Sample, Task
+from bundlefmt.replaying.model import Task
 from bundlefmt.replaying.pins import checking as pin_checks
 from bundlefmt.replaying.pins import schema as pin_schema
-from bundlefmt.replaying.pins.fingerprints import Collector
+from bundlefmt.replaying.pins.fingerprints import AS_LOGGED, FOR_PINS, observer_for
 from bundlefmt.replaying.pins.schema import Pins
 from bundlefmt.replaying.results import Claim, Level, ReplayReport
 from bundlefmt.study import scoring
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from bundlefmt.replaying.scoring_code.session import AuditorCode
     from bundlefmt.signing.policy import Policy
 
@@ -69,6 +72,7 @@ class ReplayOptions(FolderOptions, total=False):
     side_files: Sequence[StrPath]
     allow_withheld: bool
     limits: Limits
+    jobs: int | None
     threads: int | None
     progress: Progress | None
 
@@ -93,6 +97,7 @@ class ReplayRequest:
         command: Sequence[str] | None = None,
         results: StrPath | None = None,
         ignore_fields: str | Iterable[str] = (),
+        executor: "Executor | None" = None,
         **options: Unpack[ReplayOptions],
     ) -> None:
         unknown = options.keys() - ReplayOptions.__annotations__.keys()
@@ -112,24 +117,32 @@ class ReplayRequest:
         self.globs = _each(options.get("claims", ()))
         self._datasets = [*map(dataset_digests.parse, _each(options.get("datasets", ())))]
         self._limits = options.get("limits", DEFAULT_LIMITS)
-        self._scorers = {e.name: partial(_load, e) for e in entry_points(group="bundlefmt.scorers")}
+        plug_ins = entry_points().select  # This reads a file of each installed package.
+        self._scorers = {e.name: partial(_load, e) for e in plug_ins(group="bundlefmt.scorers")}
         self._readers: list[Reader] = [
             *built_in_readers(scoring.command_of(options.get("scorer"))),
-            *map(_load, entry_points(group="bundlefmt.readers")),
+            *map(_load, plug_ins(group="bundlefmt.readers")),
         ]
         self.full_samples = False
         """Have the readers give each sample's prompt and record."""
-        self.settings = Settings(bootstrap=options.get("bootstrap", False), code=_code(options))
+        jobs = options.get("jobs")
+        self._new_processes = partial(
+            Processes, options.get("threads") or None if jobs is None else jobs, executor
+        )
+        self.settings = Settings(
+            bootstrap=options.get("bootstrap", False),
+            code=_code(options),
+            processes=self._new_processes(),
+        )
         pins = options.get("pins")
         self.pins = None if pins is None else pin_schema.load(pins)
-        self._fingerprints = Collector(self.pins)
         if self.pins:
-            self.observe(self._fingerprints.observe)
+            self.take_fingerprints(self.pins)
 
-    def observe(self, observer: Callable[[Task], Callable[[Sample], None]]) -> None:
-        """Show every sample, in full, to `observer` while the engine checks it."""
+    def take_fingerprints(self, pins: Pins | None) -> None:
+        """Have the engine digest each sample, to hold it to `pins` or else as it was logged."""
         self.full_samples = True
-        self.settings.observers.append(observer)
+        self.settings.observers[FOR_PINS if pins else AS_LOGGED] = partial(observer_for, pins)
 
     def run(
         self, path: StrPath, *, keep_going: bool = False, while_open: WhileOpen | None = None
@@ -150,13 +163,18 @@ class ReplayRequest:
         else:
             found = replayed.evidence
             if self.pins:
-                pin_checks.check(self.pins, found, self._fingerprints, source)
+                pin_checks.check(self.pins, found, source)
             report = engine.judge(
                 found, source, self.globs, self.required, self._datasets, self._required_of
             )
         findings, notes = (*replayed.checks, *report.findings), (*replayed.notes, *report.notes)
         replayed.report = replace(report, id=replayed.id, findings=findings, notes=notes)
         return replayed
+
+    def report(self, path: StrPath) -> ReplayReport:
+        """Replay for a caller who needs only the report, so that whole logs can be shared out."""
+        self.settings.keep_tasks = False
+        return self.run(path).report
 
     def selects(self, claim: Claim) -> bool:
         return not self.globs or any(selects(claim, glob) for glob in self.globs)
@@ -237,7 +255,8 @@ class ReplayRequest:
                     full_samples=self.full_samples or self.settings.code is not None,
                     progress=progress,
                 )
-                replayed.evidence = engine.gather(job, self._readers, replace(self.settings))
+                settings = replace(self.settings, processes=self._new_processes())
+                replayed.evidence = engine.gather(job, self._readers, settings)
                 if self._command is not None:
                     self._rerun(job, replayed.evidence, self._command)
             if while_open:
@@ -249,27 +268,41 @@ class ReplayRequest:
         if bundles and self._command is not None:
             raise UsageError(f"{source} is a folder of bundles, and a rerun is of one bundle")
         found.findings = [each for each in found.findings if each.subject not in bundles]
-        for name in bundles:
-            self._replay_member(source, name, inner, replayed, while_open)
+        for name, member in self._replay_members(source, bundles, inner, while_open):
+            replayed.checks += member.checks
+            replayed.evidence.absorb(member.evidence, name)
+            if not (member.evidence.claims or member.evidence.findings or unmet(member.checks)):
+                replayed.notes.append(Note("log.no-results", name, "holds nothing to replay"))
 
-    def _replay_member(
-        self,
-        folder: str,
-        name: str,
-        expected: Expected,
-        whole: Replayed,
-        while_open: WhileOpen | None,
-    ) -> None:
-        """Add one bundle of a folder. One that is refused does not stop the others."""
+    def _replay_members(
+        self, folder: str, names: list[str], expected: Expected, while_open: WhileOpen | None
+    ) -> Iterator[tuple[str, Replayed]]:
+        """Yield what came of each bundle of a folder, with other processes taking a share."""
+        options: Any = {**self._options, "pins": self.pins, "progress": None, "jobs": 1}
+        here = os.getcwd()
+
+        def work(some: list[str]) -> Callable[[], list[Replayed] | None]:
+            return partial(_members_elsewhere, options, here, folder, some, expected)
+
+        stays = self.settings.keep_tasks or self.settings.code or self._options.get("scorer")
+        sizes = {name: work_of(os.path.join(folder, name)) for name in names}
+        with Processes() if stays else self._new_processes() as processes:
+            for some, done in processes.map(work, sizes):
+                if isinstance(done, OSError):
+                    raise done
+                members = done or (self._member(folder, n, expected, while_open) for n in some)
+                yield from zip(some, members, strict=True)
+
+    def _member(
+        self, folder: str, name: str, expected: Expected, while_open: WhileOpen | None
+    ) -> Replayed:
+        """Replay one bundle of a folder. One that is refused does not stop the others."""
         path, member = os.path.join(folder, name), Replayed()
         try:
             self._replay_tree(path, expected, member, while_open)
         except CheckError as error:
             member.checks = [replace(each, subject=each.subject or path) for each in error.findings]
-        whole.checks += member.checks
-        whole.evidence.absorb(member.evidence, name)
-        if not (member.evidence.claims or member.evidence.findings or unmet(member.checks)):
-            whole.notes.append(Note("log.no-results", name, "holds nothing to replay"))
+        return member
 
     def _rerun(self, job: Job, sealed: Evidence, command: Sequence[str]) -> None:
         import tempfile
@@ -295,6 +328,24 @@ class ReplayRequest:
             CheckError
         ):  # It is empty, most likely. Each claim then says that it was not written.
             return []
+
+
+def _members_elsewhere(
+    options: ReplayOptions, here: str, folder: str, names: list[str], expected: Expected
+) -> list[Replayed] | None:
+    """Replay some bundles of a folder in another process, if paths mean the same there."""
+    if os.getcwd() != here and not _paths_are_absolute(folder, expected):
+        return None
+    request = ReplayRequest(**options)
+    members = [request._member(folder, name, expected, None) for name in names]
+    for member in members:
+        member.evidence.tasks = [each.bare() for each in member.evidence.tasks]
+    return members
+
+
+def _paths_are_absolute(folder: str, expected: Expected) -> bool:
+    names_files = expected.trust or expected.registry or expected.side_files
+    return os.path.isabs(folder) and not names_files
 
 
 def folder_of(tree: str, path: StrPath) -> str:

@@ -59,7 +59,7 @@ def rescore(
             Settings(keep_scores=True),
             {(t.source, t.task.name): t for t in found.tasks},
         )
-        with settings.timeout:
+        with settings.processes:
             for task in request.tasks_of(job):
                 first = own.get((task.source, task.name))
                 if first and any(request.selects(each.claim) for each in first.claims):

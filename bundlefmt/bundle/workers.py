@@ -1,6 +1,5 @@
 """The worker threads of one job, which also count its progress and can be stopped."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from bundlefmt.errors import UsageError
 from bundlefmt.findings import Progress
+from bundlefmt.processes import cores
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,12 +24,6 @@ _POLL_SECONDS = 0.1
 
 class _Stopped(Exception):
     """Ends a worker once its job has ended."""
-
-
-def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 @cache

@@ -1,11 +1,11 @@
 """How a reader finds and opens its files."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits, check_size
 from bundlefmt.bundle.tree import Tree, stream_of
@@ -21,6 +21,7 @@ Reader = Callable[["Job"], Iterable[Task | Group | Claim | Finding | Note]]
 """Finds its own files in `job.tree`, and yields nothing if there are none."""
 
 T = TypeVar("T")
+K = TypeVar("K")
 
 _COMPRESSION = re.compile(r"(?i)\.(gz|zst|zstd|bz2|xz)\Z")
 _DECOMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
@@ -28,6 +29,14 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 _KEY = re.compile(r'"([^"\\]{1,80})"\s*:')
 _PIECE = 1 << 20
 _MOST_SCANNED = 32 << 20
+_PACKED = re.compile(r"(?i)\.(gz|zst|zstd|bz2|xz|eval|parquet)\Z")
+_USUAL_RATIO = 5
+
+
+class Memo(NamedTuple):
+    """A value that a part yields to its own reader, which may be in another process."""
+
+    value: Any
 
 
 class Job:
@@ -55,6 +64,11 @@ class Job:
         self._progress = progress
         self._bytes_read = 0
         self._keys: dict[str, frozenset[str]] = {}
+        self._sharer: Callable[[Any, Any], Iterable[Any]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = {"_progress": None, "_sharer": None, "_bytes_read": 0}
+        return {**vars(self), **own, "attachments": []}
 
     @contextmanager
     def open(
@@ -81,9 +95,7 @@ class Job:
                 yield stream_of(self._decompressed(path, file, head))
             else:
                 yield file
-        if self._progress:
-            self._bytes_read += entry.size
-            self._progress(min(self._bytes_read, self._total_size), self._total_size)
+        self._count_as_read(entry.size)
 
     def read(self, path: str, parse: Callable[[bytes], Any] = json_stream.loads_unambiguous) -> Any:
         """Return a JSON file, parsed. One that gives a key two different values is malformed."""
@@ -123,6 +135,39 @@ class Job:
             self._keys[path] = frozenset(self._read_keys(path))
         return self._keys[path]
 
+    def size(self, *paths: str) -> int:
+        """Return about how many bytes these files hold once they are decompressed."""
+        sizes = ((self.tree.entry(path).size, _PACKED.search(path)) for path in paths)
+        return sum(size * _USUAL_RATIO if is_packed else size for size, is_packed in sizes)
+
+    def share(
+        self, read: Callable[[K], Iterable[T | Memo]], sizes: Mapping[K, int]
+    ) -> Generator[T, None, list[Any]]:
+        """Yield from `read(key)` for each key of `sizes`, with other processes taking a share.
+
+        `sizes` says how many bytes each part reads. A part may run on a copy of `read`, so it must
+        change nothing that the reader looks at later. It can yield a `Memo` instead; the values of
+        these are returned. If `read` does not pickle, every part runs in this process.
+        """
+        memos = []
+        in_turn = (item for key in sizes for item in read(key))
+        for item in self._sharer(read, sizes) if self._sharer else in_turn:
+            if isinstance(item, Memo):
+                memos.append(item.value)
+            else:
+                yield item
+        return memos
+
+    def each_file(
+        self, read: Callable[[str], Iterable[T | Memo]], sizes: Mapping[str, int] | Iterable[str]
+    ) -> Generator[T | Finding, None, list[Any]]:
+        """Call `share` on paths, in such a way that a file that cannot be read becomes a finding.
+
+        A path that is given without a size is a part that reads just that file.
+        """
+        known = sizes if isinstance(sizes, Mapping) else {path: self.size(path) for path in sizes}
+        return self.share(partial(_one_file, read), known)
+
     def check_size(self, size: int, path: str) -> None:
         """Raise `CheckError` if a file unpacks to more bytes than the caller's limits allow."""
         check_size(size, self.limits, path)
@@ -140,6 +185,11 @@ class Job:
             raise CheckError(not_checked("log.too-large", path, str(error))) from None
         except TextError as error:
             raise CheckError(failed("log.malformed", path, str(error))) from None
+
+    def _count_as_read(self, size: int) -> None:
+        self._bytes_read += size
+        if self._progress:
+            self._progress(min(self._bytes_read, self._total_size), self._total_size)
 
     def _read_keys(self, path: str) -> Iterator[str]:
         if self.tree.entry(path).withheld:
@@ -212,6 +262,10 @@ def unexpected_layout(path: str, error: Exception) -> Finding:
     """Return the finding for a file on which a reader raised one of `SHAPE_ERRORS`."""
     cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
     return not_checked("log.layout", path, f"is not laid out as its reader expects: {cause[:200]}")
+
+
+def _one_file(read: Callable[[str], Iterable[T]], path: str) -> Iterator[T | Finding]:
+    return each_file([path], read)
 
 
 def each_file(paths: Iterable[str], read: Callable[[str], Iterable[T]]) -> Iterator[T | Finding]:

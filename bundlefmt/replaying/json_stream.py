@@ -8,7 +8,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 import msgspec
 
@@ -17,7 +17,8 @@ from bundlefmt.text.decode import TextError, decode, encoding_of
 
 _CHUNK = 1 << 20
 _WHITE_SPACE = re.compile(rb"[ \t\r\n]*")
-_TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
+_FAULT = re.compile(r"(trailing characters )?\(byte (\d+)\)")
+_LONGEST_TOKEN = 16  # A fault this near the end of the buffer may only be where it was cut.
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
 # What `msgspec` refuses, and text of the same length that it accepts in the same places.
 _MASKS = ((b"NaN", b"0  "), (b"Infinity", b"0       "), (b"\\ud", b"\\u0"), (b"\\uD", b"\\u0"))
@@ -33,7 +34,7 @@ class JsonStream:
         self._text = None if encoding == "utf-8-sig" else json_files.BorrowedText(source, encoding)
         self._buffer = b""
         self._masked: bytes | None = None
-        self._at = 0
+        self._at = self._last_size = 0
         self._ended = False
         if source.peek(3).startswith(codecs.BOM_UTF8):
             source.read(3)
@@ -48,13 +49,16 @@ class JsonStream:
 
     def value(self) -> bytes:
         """Return the next value as it is written."""
-        self.peek()
-        while (size := self._size_of_value()) is None:
-            if not self._fill():
-                json_files.loads(self._buffer[self._at :])  # This raises with the better message.
-                raise TextError("is not valid JSON")
-        start, self._at = self._at, self._at + size
+        start = self._pass_value()
         return self._buffer[start : self._at]
+
+    def skip(self) -> int:
+        """Pass over the next value. Of an array, hold one item at a time and return the length."""
+        length = 0
+        for _ in self._separated(b"[", b"]") if self.peek() == b"[" else [None]:
+            self._pass_value()
+            length += 1
+        return length
 
     def items(self) -> Iterator[bytes]:
         """Yield each item of the array that comes next."""
@@ -88,6 +92,18 @@ class JsonStream:
             raise TextError(f"is not valid JSON: {cause}")
         self._at += 1
 
+    def _pass_value(self) -> int:
+        """Move past the next value, and return where in the buffer it began."""
+        self.peek()
+        if len(self._buffer) - self._at < self._last_size > _CHUNK:
+            self._fill()  # Neighbours are often alike, so a scan of what is here would be wasted.
+        while (size := self._size_of_value()) is None:
+            if not self._fill():
+                self._refuse(self._buffer[self._at :])
+        self._at += size
+        self._last_size = size
+        return self._at - size
+
     def _size_of_value(self) -> int | None:
         """Return the length of the next value, or None if the buffer does not hold all of it."""
         try:
@@ -95,31 +111,41 @@ class JsonStream:
         except RecursionError:
             raise TextError("is nested too deeply") from None
         except ValueError as error:
-            if trailing := _TRAILING.search(str(error)):
-                return int(trailing[1]) - 1
-            if self._masked is not None:
-                return None
+            message = str(error)
+        else:  # The value fills the buffer. If it is a number, more digits may follow.
+            return len(self._buffer) - self._at if self._ended else None
+        if not (fault := _FAULT.search(message)):
+            return None
+        if fault[1]:
+            return int(fault[2]) - 1
+        if self._masked is None:
             self._masked = self._buffer
             for refused, accepted in _MASKS:
-                if refused in self._masked:
-                    self._masked = self._masked.replace(refused, accepted)
-            return None if self._masked is self._buffer else self._size_of_value()
-        # The value fills the buffer. If it is a number, more digits may follow.
-        return len(self._buffer) - self._at if self._ended else None
+                self._masked = self._masked.replace(refused, accepted)
+            return self._size_of_value()
+        if (end := self._at + int(fault[2]) + _LONGEST_TOKEN) < len(self._buffer):
+            self._refuse(self._buffer[self._at : end].decode(errors="replace").encode())
+        return None
+
+    def _refuse(self, text: bytes) -> NoReturn:
+        json_files.loads(text)  # This raises with the better message.
+        raise TextError("is not valid JSON")
 
     def _fill(self) -> bool:
         """Read more, doubling what is left so that a long value is not scanned many times."""
         if self._ended:
             return False
-        rest = self._buffer[self._at :]
+        rest = self._buffer = self._buffer[self._at :]
+        self._masked, self._at = None, 0
         if len(rest) > json_files.MAX_RECORD:
             raise json_files.TooLarge
-        size = max(_CHUNK, len(rest))
+        expected = self._last_size + self._last_size // 8
+        size = max(_CHUNK, expected - len(rest) if len(rest) < expected else len(rest))
         try:
             more = self._text.read(size).encode() if self._text else self._source.read(size)
         except UnicodeError:
             raise TextError("is not Unicode text; save the file as UTF-8") from None
-        self._buffer, self._masked, self._at, self._ended = rest + more, None, 0, not more
+        self._buffer, self._ended = rest + more, not more
         return True
 
 

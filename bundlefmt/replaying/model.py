@@ -118,7 +118,15 @@ class Remarks:
     notes: Sequence[Note] = ()
 
 
-UNSCORED: Any = type("Unscored", (), {"__repr__": lambda _: "unscored"})()
+class _Unscored:
+    def __repr__(self) -> str:
+        return "unscored"
+
+    def __reduce__(self) -> str:
+        return "UNSCORED"
+
+
+UNSCORED: Any = _Unscored()
 """A rule's result for a sample that the scorer gives no score."""
 
 
@@ -165,6 +173,8 @@ class Scorer:
     """How far a score that is not a whole number may be off through rounding."""
     timed: bool = False
     """Its rules run regular expressions from the log, so they get a time limit and must pickle."""
+    is_quick: Callable[[Sample], bool] | None = None
+    """Tells when its timed rules are sure to be quick on a sample, which saves them a process."""
     compares: bool = True
     """Its rules hold the response to the target, so that a control figure means something."""
     method: str = ""

@@ -1,20 +1,27 @@
 """A time limit on scoring, since a log brings its own regular expressions.
 
-Python cannot stop a match from another thread. On the main thread of a Unix process a timer
-signal can, at no cost per sample. Anywhere else the scorer runs in a child process that can be
-killed. It is sent the samples in batches, and gives the same results.
+Python can stop a match only by a signal to the main thread, and the handlers of the host's process
+are not ours to set. So such rules run in a process that this library started. There a timer stops
+them, which counts CPU time, so that a busy machine does not change a verdict. Windows has no such
+timer: there the child ends itself when a batch of samples takes too long.
+
+Rules that are sure to be quick on some samples (see `backtracking`) are spared the child.
 """
 
-import json
-import pickle
+import os
 import signal
 import sys
 import threading
+import time
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from typing import Any, Self, cast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from typing import Any
 
+from bundlefmt import children
+from bundlefmt.processes import Processes
 from bundlefmt.replaying.model import SHAPE_ERRORS, Unsure
 from bundlefmt.replaying.results import Reason
 
@@ -24,9 +31,9 @@ ALLOWANCE = 0.02
 """Seconds for each sample."""
 
 _TICK = 0.05
-
-_Reply = tuple[list[Any], Reason | None]
-"""The result for each sample of a batch, and why the first that has none could not be scored."""
+_keys = count()
+_sent_here: dict[int, "GuardedRule"] = {}
+"""In a child, the rules that it was sent. They keep their credit from one batch to the next."""
 
 
 class _TimeIsUp(BaseException):
@@ -37,200 +44,172 @@ class GuardedRule:
     """A scoring function that returns None when it cannot score. `failure` then says why."""
 
     def __init__(
-        self, function: Callable[..., Any], timeout: "ScorerTimeout | None" = None
+        self,
+        function: Callable[[Any], Any],
+        timeout: "ScorerTimeout | None" = None,
+        is_quick: Callable[[Any], bool] | None = None,
     ) -> None:
         self.function = function
+        self.is_quick = is_quick
         self.failure: Reason | None = None
-        self.calls = self.credited = 0
-        self.credit = timeout.grace if timeout else 0.0
+        self.timed_out = False
+        self.key = next(_keys)
         self._timeout = timeout
-        self._timed_out = False
+        self._credit = GRACE
+        self._results: list[Any] = []
+        self._finished = self._credited = 0
 
-    def __call__(self, *arguments: Any) -> Any:
-        if self._timed_out:
-            return None
-        self.calls += 1
-        try:
-            if self._timeout:
-                return self._timeout.call(self, arguments)
-            return self.function(*arguments)
-        except _TimeIsUp:
-            self._time_is_up()
-        except Unsure as error:
-            self.failure = self.failure or Reason("claim.scorer", str(error))
-        except SHAPE_ERRORS as error:
-            why = f"{type(error).__name__}: {error}"[:200]
-            self.failure = self.failure or Reason(
-                "claim.scorer", f"a sample could not be scored ({why})"
-            )
-        return None
+    def __call__(self, sample: Any) -> Any:
+        return self.map([sample])[0]
 
-    def map(self, samples: list[Any]) -> list[Any]:
-        """Return the result for each sample. A child process is sent them all at once."""
-        if not self._timeout or not self._timeout.needs_child or self._timed_out:
-            return [self(each) for each in samples]
-        self.calls += len(samples)
-        try:
-            results, failure = self._timeout.call_child(self, samples)
-        except _TimeIsUp:
-            self._time_is_up()
+    def map(self, samples: Sequence[Any]) -> list[Any]:
+        """Return the result for each sample."""
+        if self.timed_out or not samples:
             return [None] * len(samples)
-        self.failure = self.failure or failure
+        return self._timeout.run(self, samples) if self._timeout else self.run(samples)
+
+    def run(self, samples: Sequence[Any]) -> list[Any]:
+        """Score samples in this process. Nothing but a timer of the caller's can stop it."""
+        results = self._results
+        left = iter(samples)
+        while len(results) < len(samples):
+            try:
+                results.extend(map(self.function, left))
+            except Unsure as error:
+                self._fail(str(error))
+            except SHAPE_ERRORS as error:
+                why = f"{type(error).__name__}: {error}"[:200]
+                self._fail(f"a sample could not be scored ({why})")
+            else:
+                if len(results) < len(samples):
+                    self._fail("a sample could not be scored (StopIteration)")
+        self._finished += len(results)
+        self._results = []
         return results
 
-    def _time_is_up(self) -> None:
-        self._timed_out = True
+    def charge(self, seconds: float, grace: float) -> bool:
+        """Take time off what the samples begun so far have earned. Tell whether it has run out."""
+        begun = self._finished + len(self._results) + 1
+        earned, self._credited = (begun - self._credited) * ALLOWANCE, begun
+        self._credit = min(grace, self._credit + earned) - seconds
+        return self._credit < 0
+
+    def give_up(self, samples: int) -> list[Any]:
+        """Return what was scored before the time ran out, and None for the rest."""
+        self.timed_out = True
         limit = f"{GRACE:g} s and {ALLOWANCE * 1000:g} ms a sample"
-        self.failure = Reason(
-            "claim.slow", f"its regular expressions ran past the limit of {limit}"
-        )
+        message = f"its regular expressions ran past the limit of {limit}"
+        self.failure = Reason("claim.slow", message)
+        return self._results + [None] * (samples - len(self._results))
+
+    def _fail(self, why: str) -> None:
+        self.failure = self.failure or Reason("claim.scorer", why)
+        self._results.append(None)
 
 
 class ScorerTimeout:
-    """A context in which each `GuardedRule` that was given it is stopped when it runs too long."""
+    """Runs the rules of one replay under the time limit."""
 
-    def __init__(self) -> None:
-        self.grace = GRACE
-        self._running: GuardedRule | None = None
-        self._batch = 0
-        self._stack = ExitStack()
-        self._signals = False
-        self._child: _ScorerProcess | None = None
+    def __init__(self, processes: Processes, grace: float | None = None) -> None:
+        self.grace = GRACE if grace is None else grace
+        self._processes = processes
+        self._has_been_slow = False
 
-    def __enter__(self) -> Self:
-        self._signals = (
-            sys.platform != "win32"
-            and threading.current_thread() is threading.main_thread()
-            and signal.getsignal(signal.SIGVTALRM) == signal.SIG_DFL
-        )
-        if sys.platform != "win32" and self._signals:
-            # An odd pattern makes `re` warn, and the library never prints.
-            self._stack.enter_context(warnings.catch_warnings(action="ignore"))
-            signal.signal(signal.SIGVTALRM, self._on_signal)
-            self._stack.callback(signal.signal, signal.SIGVTALRM, signal.SIG_DFL)
-            # This timer counts CPU time, so a busy machine does not change a verdict.
-            signal.setitimer(signal.ITIMER_VIRTUAL, _TICK, _TICK)
-            self._stack.callback(signal.setitimer, signal.ITIMER_VIRTUAL, 0)
-        return self
+    def run(self, rule: GuardedRule, samples: Sequence[Any]) -> list[Any]:
+        if children.owns_process() and _timer_is_free():
+            results = _run_under_timer(rule, samples, self.grace)
+        else:
+            results = self._run_while_quick(rule, samples)
+            if len(results) < len(samples):
+                results += self._run_in_child(rule, samples[len(results) :])
+        if rule.timed_out:  # The next rule gets half the grace, so that slow ones cannot add up.
+            self.grace = max(self.grace / 2, 2 * _TICK)
+        return results
 
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+    def _run_while_quick(self, rule: GuardedRule, samples: Sequence[Any]) -> list[Any]:
+        """Score samples here, up to the first that may be slow. Only a child gives up on any."""
+        results: list[Any] = []
+        deadline = time.thread_time() + self.grace / 4
+        for sample in samples:
+            if self._has_been_slow or not rule.is_quick or not rule.is_quick(sample):
+                break
+            results += rule.run([sample])
+            self._has_been_slow = time.thread_time() > deadline
+        return results
 
-    @property
-    def needs_child(self) -> bool:
-        return not self._signals
-
-    def call(self, scorer: GuardedRule, arguments: tuple[Any, ...]) -> Any:
-        """Run a scorer in this process. Only the timer signal can stop it."""
-        assert self._signals
-        self._running = scorer
+    def _run_in_child(self, rule: GuardedRule, samples: Sequence[Any]) -> list[Any]:
+        work = partial(_serve, rule.key, rule.function, samples, self.grace)
         try:
-            return scorer.function(*arguments)
-        finally:
-            self._running = None
+            results, failure, timed_out = self._processes.call(work)
+        except children.Lost:
+            if hasattr(signal, "setitimer"):  # Then it was killed, and did not end itself.
+                raise
+            return rule.give_up(len(samples))
+        except children.Unavailable:
+            if not _timer_is_free():
+                raise
+            # As a last resort, borrow the host's timer for as long as these samples take.
+            with warnings.catch_warnings(action="ignore"):
+                return _run_under_timer(rule, samples, self.grace)
+        if timed_out:
+            rule.give_up(0)
+        rule.failure = rule.failure or failure
+        return results
 
-    def call_child(self, scorer: GuardedRule, samples: list[Any]) -> _Reply:
-        if not (self._child and self._child.alive):
-            self._child = _ScorerProcess(self._overdue)
-            self._stack.callback(self._child.close)
-        self._child.load(scorer.function)  # The imports that this takes are not timed.
-        self._running, self._batch = scorer, len(samples)
-        try:
-            return self._child.call(samples)
-        finally:
-            self._running = None
 
-    def _on_signal(self, *_: object) -> None:
-        if self._overdue():
+def _timer_is_free() -> bool:
+    return (
+        sys.platform != "win32"
+        and threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGVTALRM) == signal.SIG_DFL
+    )
+
+
+def _run_under_timer(rule: GuardedRule, samples: Sequence[Any], grace: float) -> list[Any]:
+    assert sys.platform != "win32"
+    is_running = True
+
+    def on_tick(*_: object) -> None:
+        nonlocal is_running
+        if is_running and rule.charge(_TICK, grace):
+            is_running = False
             raise _TimeIsUp
 
-    def _overdue(self) -> bool:
-        """Charge one tick to the scorer that is running, and tell whether it has run out."""
-        scorer = self._running
-        if scorer is None:
-            return False
-        earned = (scorer.calls - scorer.credited) * ALLOWANCE
-        scorer.credited = scorer.calls
-        scorer.credit = min(self.grace + self._batch * ALLOWANCE, scorer.credit + earned) - _TICK
-        if scorer.credit >= 0:
-            return False
-        self._running = None
-        # Each scorer that times out halves the grace period for the next, so that many slow
-        # patterns cannot add up.
-        self.grace = max(self.grace / 2, 2 * _TICK)
-        return True
+    signal.signal(signal.SIGVTALRM, on_tick)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, _TICK, _TICK)
+        results = rule.run(samples)
+        is_running = False
+    except _TimeIsUp:
+        results = rule.give_up(len(samples))
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
+    return results
 
 
-class _ScorerProcess:
-    """A process that runs scorers, and a thread that kills it when one is overdue."""
+def _serve(
+    key: int, function: Callable[[Any], Any], samples: Sequence[Any], grace: float
+) -> tuple[list[Any], Reason | None, bool]:
+    """Score samples in a child. Return the results, the first failure, and whether time ran out."""
+    rule = _sent_here.setdefault(key, GuardedRule(function))
+    if sys.platform != "win32":
+        signal.signal(signal.SIGVTALRM, signal.SIG_DFL)  # The host may have had it ignored.
+        results = _run_under_timer(rule, samples, grace)
+    else:
+        with _exit_after(grace + len(samples) * ALLOWANCE):
+            results = rule.run(samples)
+    return results, rule.failure, rule.timed_out
 
-    def __init__(self, overdue: Callable[[], bool]) -> None:
-        from subprocess import PIPE, Popen
 
-        # -P keeps the working folder, which may be an extracted bundle, off the import path.
-        code = f"import sys,json; sys.path[:]=json.loads(sys.argv[1]); import {__name__} as w"
-        path = json.dumps([entry for entry in sys.path if entry])
-        command = [sys.executable, "-P", "-W", "ignore", "-c", f"{code}; w._serve()", path]
-        self._process: Popen[bytes] = Popen(command, stdin=PIPE, stdout=PIPE)
-        self._function: object = None
-        self._closed = threading.Event()
-        if not self._process.stdout or not self._process.stdout.read(1):
-            self.close()
-            raise ChildProcessError(f"{sys.executable} could not be started to run the scorers")
-        threading.Thread(target=self._keep_time, args=(overdue,), daemon=True).start()
+@contextmanager
+def _exit_after(seconds: float) -> Iterator[None]:
+    """End this process if the block runs too long. This watchdog does not need the GIL."""
+    import faulthandler
 
-    @property
-    def alive(self) -> bool:
-        return not self._closed.is_set()
-
-    def load(self, function: object) -> None:
-        """Make `function` the one that `call` runs. It is sent only if the child has another."""
-        if function is not self._function:
-            self._function = function
-            self._ask(function, [])
-
-    def call(self, samples: list[Any]) -> _Reply:
-        return self._ask(None, samples)
-
-    def _ask(self, function: object, samples: list[Any]) -> _Reply:
-        assert self._process.stdin and self._process.stdout
-        request = pickle.dumps((function, samples))
+    with open(os.devnull, "w", encoding="ascii") as nowhere:
+        faulthandler.dump_traceback_later(seconds, file=nowhere, exit=True)
         try:
-            self._process.stdin.write(request)
-            self._process.stdin.flush()
-            result, error = pickle.load(self._process.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            self.close()
-            raise _TimeIsUp from None
-        if error:
-            raise error
-        return cast(_Reply, result)
-
-    def close(self) -> None:
-        self._closed.set()
-        self._process.kill()
-        with suppress(OSError):
-            self._process.__exit__(None, None, None)
-
-    def _keep_time(self, overdue: Callable[[], bool]) -> None:
-        while not self._closed.wait(_TICK):
-            if overdue():
-                self._process.kill()
-                return
-
-
-def _serve() -> None:
-    source, sink = sys.stdin.buffer, sys.stdout.buffer
-    function: Any = None
-    reply = b"!"
-    with suppress(EOFError, KeyboardInterrupt):
-        while True:
-            sink.write(reply)
-            sink.flush()
-            new, samples = pickle.load(source)
-            function = new or function
-            try:
-                rule = GuardedRule(function)
-                reply = pickle.dumps(((rule.map(samples), rule.failure), None))
-            except Exception as error:
-                reply = pickle.dumps((None, error))
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()

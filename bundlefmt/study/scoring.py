@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bundlefmt.bundle.filesystem.private_folder import check_names
@@ -42,7 +41,7 @@ def score(
     from bundlefmt.replaying.timeouts import GuardedRule
 
     targets = [target] if isinstance(target, str) else target
-    marks = GuardedRule(partial(SCORERS[scorer], **options))(response, targets)
+    marks = GuardedRule(lambda text: SCORERS[scorer](text, targets, **options))(response)
     return None if marks is None else ScorerVerdict(marks >= 1, 10_000 if marks >= 1 else None)
 
 

@@ -92,7 +92,7 @@ Jobs = Annotated[
         "--jobs",
         min=1,
         metavar="N",
-        help="Share the bundles among N processes.",
+        help="Share the work among N processes.",
         rich_help_panel=_RESOURCES,
     ),
 ]
@@ -101,7 +101,7 @@ Scheduler = Annotated[
     Option(
         "--scheduler",
         metavar="ADDRESS",
-        help="Share the bundles among a Dask cluster's workers.",
+        help="Share the work among a Dask cluster's workers.",
         rich_help_panel=_RESOURCES,
     ),
 ]

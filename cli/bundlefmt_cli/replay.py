@@ -83,7 +83,8 @@ def replay(
     if results or ignore_fields:
         flag = "--results" if results else "--ignore-field"
         raise bundlefmt.UsageError(f"{flag} is for a rerun, which is of one bundle")
-    with bundlefmt.executor(jobs, scheduler) as pool, output.progress("Replaying") as progress:
+    cluster = bundlefmt.executor(jobs if scheduler else None, scheduler)
+    with cluster as pool, output.progress("Replaying") as progress:
         reports = bundlefmt.replay_all(
             paths,
             **claims,
@@ -91,6 +92,7 @@ def replay(
             **folder,
             limits=limits,
             threads=threads,
+            jobs=jobs,
             executor=pool,
             progress=progress,
         )

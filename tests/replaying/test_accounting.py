@@ -197,7 +197,7 @@ def test_an_older_release_may_state_the_full_size_of_a_subset(run):
     with edited_json(one(run, "results_*")) as log, edited_rows(one(run, "samples_sums_*")) as rows:
         del rows[8:]
         hashes = (row[f"{part}_hash"] for row in rows for part in ("doc", "prompt", "target"))
-        log["task_hashes"]["sums"] = bundlefmt.replaying.readers.lm_eval.samples.chain_hash(hashes)
+        log["task_hashes"]["sums"] = bundlefmt.replaying.readers.lm_eval.stream.chain_hash(hashes)
         del log["results"]["sums"]["sample_len"]
     assert codes(bundlefmt.replay(run)) == {"claim.incomplete"}
     with edited_json(one(run, "results_*")) as log:
@@ -316,6 +316,6 @@ def test_a_digest_is_the_same_when_its_lines_wait_on_disk(monkeypatch):
     monkeypatch.setattr(datasets, "_LINES_IN_MEMORY", 3)
     with closing(datasets.Digest()) as digest:
         for letter in "thequickbrownfoxthe":
-            digest.add(f"{letter}\n")
+            digest.update([f"{letter}\n"])
         expected = hashlib.sha256("".join(f"{c}\n" for c in "bcefhiknoqrtuwx").encode())
         assert digest.finish() == f"ds1-{expected.hexdigest()}"

@@ -121,7 +121,7 @@ def test_a_missing_package_or_a_time_limit_that_a_scorer_swallows_accuses_nobody
 
 def test_labels_within_a_score_may_come_in_any_order():
     scorer = kit.Scorer(name="s", literal=True)
-    agree = Rescorer(scorer, engine.Settings().timeout, None).agree
+    agree = Rescorer(scorer, engine.Settings().timeout).agree
     assert agree([["a", "b"], ["c"]], [["b", "a"], ["c"]])
     assert not agree([["a", "b"], ["c"]], [["c"], ["a", "b"]])
     assert not agree(["gold", "guess"], ["guess", "gold"])

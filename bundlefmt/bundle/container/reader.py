@@ -48,6 +48,9 @@ class Bundle(Tree):
         super().__init__(self.file.name, listing)
         self._recent = (-1, b"")  # Neighbours share a frame, and are often read in turn.
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_recent": (-1, b"")}
+
     def close(self) -> None:
         self.file.close()
 

@@ -5,7 +5,7 @@ import os
 import stat
 import threading
 from collections.abc import Iterator
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 
 from bundlefmt.files import BINARY, StrPath, errors_naming, os_error
 
@@ -76,6 +76,10 @@ class FileSource(StreamSource):
 
     def __init__(self, path: StrPath) -> None:
         super().__init__(os.fspath(path), open_regular(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the file anew. What it reads is held to the same digests."""
+        return FileSource, (os.path.abspath(self.name),)
 
     def _read_some(self, at: int, length: int) -> bytes:
         if hasattr(os, "pread"):

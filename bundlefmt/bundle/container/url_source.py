@@ -6,13 +6,14 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 from bundlefmt import remote
 from bundlefmt.bundle.container.envelope import FOOTER_SIZE, ends_a_bundle
 from bundlefmt.bundle.container.sources import Source, StreamSource
 from bundlefmt.bundle.limits import Limits, check_stored_size
-from bundlefmt.bundle.workers import cores
 from bundlefmt.files import os_error, replaced_error
+from bundlefmt.processes import cores
 
 _FIRST = 64 << 10
 _BLOCK = 4 << 20
@@ -47,6 +48,9 @@ class _RangeSource:
         self._closed = False
         self._lock = threading.Lock()
         self._blocks: OrderedDict[int, tuple[threading.Lock, Callable[[], bytes]]] = OrderedDict()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _RangeSource, (self.name, self._first)
 
     def read(self, at: int, length: int, ahead: bool = False) -> bytes:
         if at + length <= len(self._first.data) or not length:

@@ -136,6 +136,12 @@ class FolderTree(Tree):
             sizes, digests = _hash_all(source, found, hash, limits, workers, cache)
         super().__init__(source, Listing(hash, list(found.files), sizes, digests), found.notes)
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process may have another working folder."""
+        here = os.getcwd()
+        locations = {path: os.path.join(here, place) for path, place in self.locations.items()}
+        return vars(self) | {"locations": locations}
+
     def _chunks(self, index: int) -> Iterator[bytes]:
         path = self.paths[index]
         pieces = pieces_of(path, self.locations[path])

@@ -8,11 +8,13 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 from bundlefmt.bundle.zstd import zstd
 
 _ZSTD = 93
+_MAGIC = b"PK\x03\x04"
+_UNUSUAL = 0x61  # The flags for encryption and for patched data.
 _PIECE = 1 << 20
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 # Each of these is how `zipfile` or a decoder reports some kind of damage.
@@ -24,6 +26,44 @@ _DAMAGE = (
 
 class ZipError(ValueError):
     """A zip or one of its members cannot be read. The caller names the file."""
+
+
+class PackedMember(NamedTuple):
+    """A member as its zip stores it. `size` and `checksum` are those of its content."""
+
+    name: str
+    method: int
+    size: int
+    checksum: int
+    data: bytes
+
+    def unpack(self) -> bytes:
+        """Return the content, of which never more than `size` bytes and one are made."""
+        if self.method == zipfile.ZIP_STORED:
+            return self.data
+        try:
+            content = self._inflated() if self.method == zipfile.ZIP_DEFLATED else self._frames()
+            if (len(content), zlib.crc32(content)) != (self.size, self.checksum):
+                raise ValueError("its size or checksum is wrong")
+        except _DAMAGE as error:
+            raise ZipError(f"its member {self.name} cannot be read ({error})") from None
+        return content
+
+    def _inflated(self) -> bytes:
+        return zlib.decompressobj(-zlib.MAX_WBITS).decompress(self.data, self.size + 1)
+
+    def _frames(self) -> bytes:
+        pieces: list[bytes] = []
+        at, room, data = 0, self.size + 1, memoryview(self.data)
+        while room and (at < len(data) or not pieces):
+            decoder = zstd.ZstdDecompressor()
+            while room and not decoder.eof:
+                if at == len(data):
+                    raise ValueError("it is cut short")
+                pieces.append(decoder.decompress(part := data[at : at + _PIECE // 16], room))
+                room -= len(pieces[-1])
+                at += len(part) - len(decoder.unused_data)
+        return b"".join(pieces)
 
 
 class Zip:
@@ -57,12 +97,32 @@ class Zip:
 
     def read(self, member: zipfile.ZipInfo) -> bytes:
         """Return a whole member. The caller checks `member.file_size` against its limit first."""
-        return b"".join(self.chunks(member))
+        return self.packed(member).unpack()
+
+    def packed(self, member: zipfile.ZipInfo) -> PackedMember:
+        """Return a member as it is stored, so that another process can decompress it."""
+        name, size = member.filename, member.file_size
+        is_usual = member.compress_type in (_ZSTD, zipfile.ZIP_DEFLATED) and not (
+            member.flag_bits & _UNUSUAL or member.header_offset < 0
+        )
+        if is_usual and member.compress_size <= 2 * size + 100:
+            own_name = member.orig_filename.encode(errors="replace")
+            self._file.seek(member.header_offset)
+            header = self._file.read(_LOCAL_HEADER.size + len(own_name))
+            if header[_LOCAL_HEADER.size :] == own_name and own_name:
+                magic, name_size, extra = _LOCAL_HEADER.unpack_from(header)
+                if (magic, name_size) == (_MAGIC, len(own_name)):
+                    self._file.read(extra)
+                    data = self._file.read(member.compress_size)
+                    return PackedMember(name, member.compress_type, size, member.CRC, data)
+        # Streaming is slower, and names whatever is wrong with the member.
+        data = b"".join(self.chunks(member))
+        return PackedMember(name, zipfile.ZIP_STORED, len(data), member.CRC, data)
 
     def _zstd_chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
         self._file.seek(member.header_offset)
         magic, name, extra = _LOCAL_HEADER.unpack(self._file.read(_LOCAL_HEADER.size))
-        if magic != b"PK\x03\x04":
+        if magic != _MAGIC:
             raise ValueError("it has no header")
         at = member.header_offset + _LOCAL_HEADER.size + name + extra
         end = at + member.compress_size

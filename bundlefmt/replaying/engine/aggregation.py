@@ -10,9 +10,18 @@ from typing import Any
 
 import msgspec
 
+from bundlefmt.replaying.engine.columns import Block
 from bundlefmt.replaying.engine.rescoring import Rescorer
-from bundlefmt.replaying.engine.tally import Block, Tally
-from bundlefmt.replaying.model import SHAPE_ERRORS, Formula, Metric, Reducer, Reported, Scores
+from bundlefmt.replaying.engine.tally import Tally
+from bundlefmt.replaying.model import (
+    SHAPE_ERRORS,
+    Formula,
+    Metric,
+    Reducer,
+    Reported,
+    Sample,
+    Scores,
+)
 from bundlefmt.replaying.results import Reason
 from bundlefmt.replaying.verdict import Figure, computed
 
@@ -144,13 +153,13 @@ def lower_bound(tally: Tally, reported: Reported, column: Column, planned: int) 
     return value_of(figure_of(tally, reported, whole.changed(wrong)), "")
 
 
-def control_scores(block: Block, rescorer: Rescorer, name: str) -> Column | None:
+def control_scores(samples: list[Sample], rescorer: Rescorer, name: str) -> Column | None:
     """Return the scores when each response of a subset is dealt to another question.
 
     With the subset in order of target, moving every response on by the size of the largest run of
     equal targets gives as many of them as possible to a question with another target.
     """
-    keyed = sorted(((repr(each.target), each) for each in block.control), key=lambda pair: pair[0])
+    keyed = sorted(((repr(each.target), each) for each in samples), key=lambda pair: pair[0])
     targets = Counter(target for target, _ in keyed)
     if len(targets) < 2:
         return None

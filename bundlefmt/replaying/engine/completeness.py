@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bundlefmt.findings import counted
-from bundlefmt.replaying.engine.tally import Block, Tally
+from bundlefmt.replaying.engine.columns import Block
+from bundlefmt.replaying.engine.tally import Tally
 from bundlefmt.replaying.results import Reason
 from bundlefmt.replaying.verdict import list_first
 

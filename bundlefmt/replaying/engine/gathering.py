@@ -1,11 +1,14 @@
 """Running the readers, and checking each thing that they yield."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from bundlefmt.errors import CheckError
 from bundlefmt.findings import Finding, Note, Status, not_checked
+from bundlefmt.replaying.engine import sharing
 from bundlefmt.replaying.engine.groups import CheckedGroup, check_group
 from bundlefmt.replaying.engine.settings import Settings
 from bundlefmt.replaying.engine.tasks import CheckedClaim, CheckedTask, check_task
@@ -60,16 +63,16 @@ def gather(job: Job, readers: Iterable[Reader], settings: Settings | None = None
     settings = settings or Settings()
     found = Evidence()
     by_source: dict[str, dict[str, CheckedTask]] = {}
-    with settings.timeout:
+    with settings.processes, _sharing(job, settings):
         for reader in readers:
             try:
                 for item in reader(job):
                     if isinstance(item, Task):
-                        task = go_further(check_task(item, settings), settings)
-                        by_source.setdefault(item.source, {})[item.name] = task
-                        found.tasks.append(task)
-                        found.add_claims(task.claims)
-                        found.notes += task.notes
+                        _add_task(
+                            go_further(check_task(item, settings), settings), found, by_source
+                        )
+                    elif isinstance(item, CheckedTask):
+                        _add_task(item, found, by_source)
                     elif isinstance(item, Group):
                         claims = list(check_group(item, by_source.get(item.source, {})))
                         found.groups.append(CheckedGroup(item, item.source, claims))
@@ -84,6 +87,29 @@ def gather(job: Job, readers: Iterable[Reader], settings: Settings | None = None
                 found.findings.extend(error.findings)
     _account_for_files(job, found)
     return found
+
+
+@contextmanager
+def _sharing(job: Job, settings: Settings) -> Iterator[None]:
+    """Let the readers share their parts among processes, where the caller's needs allow it."""
+    if settings.processes.limit > 1:
+        sharing.find_keys(job, settings.processes)
+        # Each run of scoring code may take gigabytes, so one runs at a time.
+        if not settings.keep_tasks and not settings.code:
+            job._sharer = partial(sharing.share, job, settings)
+    try:
+        yield
+    finally:
+        job._sharer = None
+
+
+def _add_task(
+    checked: CheckedTask, found: Evidence, by_source: dict[str, dict[str, CheckedTask]]
+) -> None:
+    by_source.setdefault(checked.source, {})[checked.task.name] = checked
+    found.tasks.append(checked)
+    found.add_claims(checked.claims)
+    found.notes += checked.notes
 
 
 def _check_ready_made(claim: Claim) -> Claim:

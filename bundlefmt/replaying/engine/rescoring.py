@@ -2,26 +2,43 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from bundlefmt.replaying.model import UNSCORED, Conflict, Doubtful, Sample, Scorer
-from bundlefmt.replaying.results import Mismatch, Reason
+from bundlefmt.replaying.results import Reason
 from bundlefmt.replaying.timeouts import GuardedRule, ScorerTimeout
-from bundlefmt.replaying.verdict import ROUNDED_PLACES, rounding_margin, same
+from bundlefmt.replaying.verdict import ROUNDED_PLACES, rounding_margin, same, truncate
 
-Describe = Callable[[Sample, Conflict], Mismatch]
-
-_BATCH, _BATCH_CHARACTERS = 1000, 1 << 22
 _NO_RULE = Reason("claim.scorer", "replay has no rule for its scores")
+
+
+class Fault(NamedTuple):
+    """A conflict, and where it is. How its sample is named depends on all the others."""
+
+    file: str
+    line: int
+    id: int | str
+    epoch: int
+    filter: str
+    field: str
+    logged: Any
+    actual: Any
+    certain: bool
+
+    @classmethod
+    def of(cls, sample: Sample, conflict: Conflict) -> "Fault":
+        place = sample.file, sample.line, sample.id, sample.epoch, sample.filter
+        values = truncate(conflict.logged), truncate(conflict.actual)
+        return cls(*place, conflict.field, *values, conflict.certain)
 
 
 @dataclass
 class Rescored:
     """What one rule made of one series of scores. Samples are known by their place in it."""
 
-    mismatches: list[Mismatch] = field(default_factory=list)
+    mismatches: list[Fault] = field(default_factory=list)
     corrections: dict[int, Any] = field(default_factory=dict)
     """The score that follows from the response, wherever that is not the logged one."""
     derived: dict[int, Any] = field(default_factory=dict)
@@ -33,48 +50,65 @@ class Rescored:
     not_rescored: Reason | None = None
 
 
+Attempts = list[tuple[Reason | None, dict[str, Rescored]]]
+"""For each rule of a scorer, its first failure and what it made of each series."""
+
+
 class Rescorer:
     """Checks the scores of one scorer, under each of its rules at once."""
 
-    def __init__(self, scorer: Scorer, timeout: ScorerTimeout, describe: Describe) -> None:
+    def __init__(self, scorer: Scorer, timeout: ScorerTimeout) -> None:
         self.scorer = scorer
         self.names = tuple(scorer.scores or (scorer.name,))
-        self._compared = (*self.names, *scorer.steps)
-        self._describe = describe
-        self._in_batches = scorer.timed and timeout.needs_child
-        self._waiting: list[tuple[int, Sample]] = []
-        self._characters = 0
         self._attempts: list[tuple[GuardedRule, defaultdict[str, Rescored]]] = [
-            (GuardedRule(rule, timeout if scorer.timed else None), defaultdict(Rescored))
+            (
+                GuardedRule(rule, timeout if scorer.timed else None, scorer.is_quick),
+                defaultdict(Rescored),
+            )
             for rule in scorer.rules
         ]
 
-    def check(self, index: int, sample: Sample) -> None:
-        """Check a sample now, or by the next `flush` if the rules run in another process."""
-        if self._in_batches:
-            self._waiting.append((index, sample))
-            self._characters += len(str(sample.response))
-            if len(self._waiting) == _BATCH or self._characters > _BATCH_CHARACTERS:
-                self.flush()
-        else:
-            for rule, outcomes in self._attempts:
-                self._take(outcomes, index, sample, rule(sample))
+    @property
+    def timed_out(self) -> bool:
+        return any(rule.timed_out for rule, _ in self._attempts)
 
-    def flush(self) -> None:
-        waiting, self._waiting, self._characters = self._waiting, [], 0
-        for rule, outcomes in self._attempts if waiting else ():
-            results = rule.map([sample for _, sample in waiting])
-            for (index, sample), result in zip(waiting, results, strict=True):
-                self._take(outcomes, index, sample, result)
+    def check(self, start: int, samples: Sequence[Sample]) -> None:
+        """Check the samples that have the places from `start` on."""
+        compared = (*self.names, *self.scorer.steps) if self._attempts else ()
+        logged = {name: [each.scores.get(name) for each in samples] for name in compared}
+        edited = any(each.edits for each in samples)
+        for rule, outcomes in self._attempts:
+            results = rule.map(samples)
+            for name in compared:
+                values = self._values(results, name)
+                if values == logged[name] and None not in values and not edited:
+                    continue
+                for place, (sample, value) in enumerate(zip(samples, values, strict=True)):
+                    if value is None or value != logged[name][place] or sample.edits:
+                        self._compare(outcomes[name], start + place, sample, name, value)
 
-    def _take(self, outcomes: dict[str, Rescored], index: int, sample: Sample, result: Any) -> None:
-        logged = sample.scores
-        if type(result) is not dict or not self.scorer.scores:
-            result = dict.fromkeys(self.names, result)
-        for name in self._compared:
-            value = result.get(name)
-            if value is None or value != logged.get(name) or sample.edits:
-                self._compare(outcomes[name], index, sample, name, value)
+    def _values(self, results: list[Any], name: str) -> list[Any]:
+        """Return one series. A result that is no mapping stands for every score, and no step."""
+        has_several, is_score = bool(self.scorer.scores), name in self.names
+        return [
+            each.get(name) if has_several and type(each) is dict else each if is_score else None
+            for each in results
+        ]
+
+    def attempts(self) -> Attempts:
+        return [(rule.failure, outcomes) for rule, outcomes in self._attempts]
+
+    def absorb(self, start: int, later: Attempts) -> None:
+        """Add what another process found for the samples that have the places from `start` on."""
+        for (rule, outcomes), (failure, found) in zip(self._attempts, later, strict=True):
+            rule.failure = rule.failure or failure
+            for name, part in found.items():
+                whole = outcomes[name]
+                whole.mismatches += part.mismatches
+                whole.corrections |= {start + at: v for at, v in part.corrections.items()}
+                whole.derived |= {start + at: v for at, v in part.derived.items()}
+                whole.without_rule += part.without_rule
+                whole.lost += part.lost
 
     def outcome(self, name: str, *, is_other_scorer: bool) -> Rescored:
         """Return the result for one score, under the rule that fits all its samples best."""
@@ -88,7 +122,7 @@ class Rescorer:
             why = f"its scorer {scorer.name!r} is custom code under a built-in scorer's name"
             return Rescored(not_rescored=Reason("claim.scorer", why))
         if not scorer.certain:
-            best.mismatches = [replace(each, certain=False) for each in best.mismatches]
+            best.mismatches = [each._replace(certain=False) for each in best.mismatches]
             best.corrections = {}
         best.not_rescored = scorer.limit
         if best.without_rule:
@@ -121,7 +155,7 @@ class Rescorer:
         logged = sample.scores.get(name)
         if name in self.scorer.steps:
             if None not in (value, logged) and value != logged:
-                found.mismatches.append(self._describe(sample, Conflict(name, logged, value)))
+                found.mismatches.append(Fault.of(sample, Conflict(name, logged, value)))
             return
         edit = sample.edits.get(name) if sample.edits else None
         first = edit.first if edit else logged
@@ -134,7 +168,7 @@ class Rescorer:
         if value is UNSCORED and first is None:
             return
         if isinstance(value, Conflict):
-            found.mismatches.append(self._describe(sample, value))
+            found.mismatches.append(Fault.of(sample, value))
         elif value is None:
             found.without_rule += 1
             found.lost += derives
@@ -146,7 +180,7 @@ class Rescorer:
             field = (
                 name if self.scorer.scores else f"its {name} score".replace("score score", "score")
             )
-            found.mismatches.append(self._describe(sample, Conflict(field, first, value, certain)))
+            found.mismatches.append(Fault.of(sample, Conflict(field, first, value, certain)))
             if certain:
                 found.corrections[index] = None if value is UNSCORED else value
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
+from bundlefmt.processes import Processes
 from bundlefmt.replaying.model import Sample, Task
 from bundlefmt.replaying.timeouts import ScorerTimeout
 
@@ -13,25 +14,47 @@ if TYPE_CHECKING:
 _FREE_DRAWS = 10_000_000  # About a second of resampling.
 
 
+class Observer(Protocol):
+    """Is shown each sample of one task. It must pickle, to be shown some in another process."""
+
+    def add(self, sample: Sample) -> None: ...
+
+    def blank(self) -> Self:
+        """Return an observer like this one that has seen nothing."""
+
+    def absorb(self, later: Any) -> None:
+        """Add what such an observer has seen of the samples that come next."""
+
+
 @dataclass(kw_only=True)
 class Settings:
     """The settings of one replay of one tree."""
 
     bootstrap: bool = False
     """Repeat every bootstrap, however long it takes."""
-    observers: list[Callable[[Task], Callable[[Sample], None]]] = field(default_factory=list)
-    """Each is given a task, and returns a function that is shown each of its samples."""
+    observers: dict[str, Callable[[Task], Observer | None]] = field(default_factory=dict)
+    """Each makes the observer that a checked task then has under that name."""
     keep_scores: bool = False
     """Keep the per-question scores behind each claim."""
+    keep_tasks: bool = True
+    """Checked tasks need their rules, metrics and samples. These cannot leave their process."""
     code: "AuditorCode | None" = None
     """The auditor's scoring code, for the tasks that the built-in rules cannot rescore."""
-    timeout: ScorerTimeout = field(default_factory=ScorerTimeout)
-    _draws_used: int = 0
+    processes: Processes = field(default_factory=Processes)
+    """Where else work may run. Whoever checks a task must leave it, as a context, afterwards."""
+    draws_used: int = 0
+    timeout: ScorerTimeout = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.timeout = ScorerTimeout(self.processes)
 
     def may_resample(self, resamples: int, samples: int) -> bool:
         """Tell whether a bootstrap of this size is within what the caller will wait for."""
         draws = resamples * (samples + 10)  # Each resample costs about ten draws more.
-        if not self.bootstrap and self._draws_used + draws > _FREE_DRAWS:
+        if not self.can_afford(draws):
             return False
-        self._draws_used += draws
+        self.draws_used += draws
         return True
+
+    def can_afford(self, draws: int) -> bool:
+        return self.bootstrap or self.draws_used + draws <= _FREE_DRAWS

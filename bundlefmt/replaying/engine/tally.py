@@ -1,83 +1,47 @@
 """One pass over a task's samples, which counts them, digests them and scores them again.
 
 Only ids, scores and digests are kept, so memory does not grow with the length of the responses.
+Samples that come in batches are shared among processes. Whatever goes wrong with a batch there, it
+is read again here in its turn, so that the result is that of one process.
 """
 
-import json
-from array import array
-from collections.abc import Iterable, Iterator, MutableSequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from random import Random
+from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
 from typing import Any
 
-import msgspec
-
+from bundlefmt.children import owns_process
+from bundlefmt.processes import Processes
 from bundlefmt.replaying import datasets
-from bundlefmt.replaying.engine.rescoring import Rescorer
-from bundlefmt.replaying.engine.settings import Settings
-from bundlefmt.replaying.model import Conflict, Remarks, Sample, ScoreEdit, Task
+from bundlefmt.replaying.batches import BATCH_BYTES, Batch, BatchedSamples
+from bundlefmt.replaying.engine.columns import Block, digest_line, places_by_filter
+from bundlefmt.replaying.engine.control import ControlSubset
+from bundlefmt.replaying.engine.rescoring import Attempts, Fault, Rescorer
+from bundlefmt.replaying.engine.settings import Observer, Settings
+from bundlefmt.replaying.model import Remarks, Sample, Scorer, Task
 from bundlefmt.replaying.results import Mismatch
+from bundlefmt.replaying.timeouts import ScorerTimeout
 from bundlefmt.replaying.verdict import truncate
 
-CONTROL_SIZE = 256
-_COMMON = {0.0: 0.0, 1.0: 1.0}  # Most scores are one of these, and can share one object.
-_CONTROL_CHARACTERS = 1 << 18  # A longer response is not kept for the control.
+_STRETCH, _STRETCH_SECONDS = 1000, 0.01  # Of the samples that come one at a time.
+_LARGEST_SENT = 8 << 20  # A larger batch is a few large samples, which would crowd memory.
+_MOST_PROCESSES = 8  # One process reads and hashes the file, and cannot keep more of them busy.
 
 
-class Block:
-    """The samples under one filter, as columns. A sample is known by its place in them."""
+@dataclass
+class _Stretch:
+    """What another process made of one batch."""
 
-    def __init__(self, score_names: Iterable[str], rescorers: list[Rescorer]) -> None:
-        self.rescorers = rescorers
-        self.ids: MutableSequence[Any] = array("q")  # It becomes a list if any id is no integer.
-        self.epochs: list[int] = []
-        self.metadata: list[dict[str, Any] | None] = []
-        self.scores: dict[str, list[Any]] = {name: [] for name in score_names}
-        self.conflicts: list[Mismatch] = []
-        self.errored: set[int] = set()
-        self.invalidated: dict[int, str] = {}
-        self.edits: dict[int, dict[str, ScoreEdit]] = {}
-        self.cut_off = self.empty = self.untraced = 0
-        self.control: list[Sample] = []
-        """A seeded, uniform subset of the samples, for the control figure."""
-        self._random = Random(0)
-
-    def keys(self) -> Iterator[tuple[str, int]]:
-        """Yield each sample's id, as text, and its epoch."""
-        return zip(map(str, self.ids), self.epochs, strict=True)
-
-    def add(self, sample: Sample) -> None:
-        index = len(self.ids)
-        if type(sample.id) is not int or abs(sample.id) >= 1 << 63:
-            self.ids = self.ids if type(self.ids) is list else list(self.ids)
-        self.ids.append(sample.id)
-        self.epochs.append(sample.epoch)
-        self.metadata.append(sample.metadata)
-        logged = sample.scores
-        for name, column in self.scores.items():
-            value = logged.get(name)
-            column.append(_COMMON.get(value, value) if type(value) is float else value)
-        for rescorer in self.rescorers:
-            rescorer.check(index, sample)
-        response = sample.response
-        if sample.error:
-            self.errored.add(index)
-        elif type(response) is str and (not response or response.isspace()):
-            self.empty += 1
-        if sample.cut_off or sample.untraced or sample.invalidated or sample.edits:
-            self._add_flags(index, sample)
-        # Reservoir sampling: the nth sample takes a random place among n, if that place is kept.
-        place = index if index < CONTROL_SIZE else int(self._random.random() * (index + 1))
-        if place < CONTROL_SIZE and not sample.error and len(str(response)) < _CONTROL_CHARACTERS:
-            self.control[place : place + 1] = [msgspec.structs.replace(sample, record=None)]
-
-    def _add_flags(self, index: int, sample: Sample) -> None:
-        self.cut_off += sample.cut_off
-        self.untraced += sample.untraced
-        if sample.invalidated:
-            self.invalidated[index] = sample.invalidated
-        if sample.edits:
-            self.edits[index] = sample.edits
+    blocks: dict[str, Block]
+    attempts: dict[str, list[Attempts]]
+    places: dict[str, Sequence[int]]
+    lines: list[str]
+    has_targets: bool
+    observers: dict[str, Observer]
+    summary: Any
 
 
 class Tally:
@@ -88,67 +52,166 @@ class Tally:
         self.path = task.samples_file or task.source
         self.remarks = Remarks()
         self.dataset: str | None = None
+        self.observers: dict[str, Observer] = {}
+        self.control: defaultdict[str, ControlSubset] = defaultdict(ControlSubset)
         self._settings = settings
-        self._has_epochs = (task.plan.epochs or 1) > 1
-        names = [each.filter for each in task.scorers] + [each.filter for each in task.reported]
-        self.blocks = {name: self._new_block(name) for name in dict.fromkeys(names)}
+        self._names: dict[str, list[str]] = {each.filter: [] for each in task.scorers}
+        for each in task.reported:
+            self._names.setdefault(each.filter, []).append(each.score)
+        self.blocks = _blocks(task.scorers, self._names, settings.timeout)
+        self._lines = datasets.Digest()
+        self._has_targets = self._has_epochs = False
 
-    def read(self, samples: Iterable[Sample | Remarks]) -> None:
-        with closing(datasets.Digest()) as lines:
-            self._read(samples, lines)
-        for block in self.blocks.values():
-            for rescorer in block.rescorers:
-                rescorer.flush()
-
-    def _read(self, samples: Iterable[Sample | Remarks], lines: datasets.Digest) -> None:
-        observers = [observer(self.task) for observer in self._settings.observers]
-        blocks, has_targets = self.blocks, False
-        for sample in samples:
-            if isinstance(sample, Remarks):
-                self.remarks = sample
-                continue
-            block = blocks.get(sample.filter)
-            if block is None:  # Nothing is reported for this filter, but its rows must add up too.
-                block = blocks[sample.filter] = self._new_block(sample.filter)
-            if sample.epoch != 1:
-                self._has_epochs = True
-            block.add(sample)
-            if sample.conflicts:
-                block.conflicts += [self._describe(sample, each) for each in sample.conflicts]
-            if digests := sample.digests:
-                id = sample.id
-                quoted = f'"{id}"' if type(id) is int else json.dumps(id)
-                lines.add(f"{digests[0]} {digests[1]} {quoted}\n")
+    def read(self, source: Callable[[], Iterable[Sample | Remarks]]) -> None:
+        for name, make in self._settings.observers.items():
+            if observer := make(self.task):
+                self.observers[name] = observer
+        with closing(self._lines):
+            if isinstance(source, BatchedSamples):
+                with source.job.parse_errors_as_findings(source.path):
+                    self._read_batches(source)
             else:
-                target = [""] if sample.target is None else sample.target
-                lines.add(datasets.line(sample.id, sample.question, target))
-            has_targets = has_targets or bool(digests) or sample.target is not None
-            for observe in observers:
-                observe(sample)
-        self.dataset = lines.finish() if has_targets else None
+                self._read_stream(source())
+            self.dataset = self._lines.finish() if self._has_targets else None
+        self._has_epochs = (self.task.plan.epochs or 1) > 1 or any(
+            block.epochs.count(1) < len(block.epochs) for block in self.blocks.values()
+        )
 
     def label(self, id: int | str, epoch: int = 1, filter: str = "") -> str:
         """Return a sample's name in messages."""
         shown_filter = filter if len(self.blocks) > 1 else ""
         return sample_label(self.task, id, epoch if self._has_epochs else None, shown_filter)
 
-    def _new_block(self, filter: str) -> Block:
-        scorers = [each for each in self.task.scorers if each.filter == filter]
-        return Block(
-            (each.score for each in self.task.reported if each.filter == filter),
-            [Rescorer(each, self._settings.timeout, self._describe) for each in scorers],
-        )
-
-    def _describe(self, sample: Sample, conflict: Conflict) -> Mismatch:
+    def describe(self, fault: Fault) -> Mismatch:
+        label = self.label(fault.id, fault.epoch, fault.filter)
         return Mismatch(
-            sample.file or self.path,
-            self.label(sample.id, sample.epoch, sample.filter),
-            conflict.field,
-            truncate(conflict.logged),
-            truncate(conflict.actual),
-            sample.line or None,
-            conflict.certain,
-        )
+            fault.file or self.path, label, fault.field, fault.logged, fault.actual,
+            fault.line or None, fault.certain,
+        )  # fmt: skip
+
+    def _read_stream(self, stream: Iterable[Sample | Remarks]) -> None:
+        """Take samples a stretch at a time. Its time limit bounds the memory that it takes."""
+        samples: list[Sample] = []
+        deadline = perf_counter() + _STRETCH_SECONDS
+        for sample in stream:
+            if isinstance(sample, Remarks):
+                self.remarks = sample
+                continue
+            samples.append(sample)
+            if len(samples) == _STRETCH or perf_counter() > deadline:
+                self._add(samples)
+                samples, deadline = [], perf_counter() + _STRETCH_SECONDS
+        self._add(samples)
+
+    def _read_batches(self, source: BatchedSamples) -> None:
+        summary, processes = source.summary(), self._settings.processes
+        size = source.job.size(source.path)
+        count = processes.start(size, _MOST_PROCESSES) if size > BATCH_BYTES else 0
+        # Timed rules need a child in any case, and a batch is cheaper to send than its samples.
+        needs_child = any(each.timed for each in self.task.scorers) and not owns_process()
+        is_sent = bool(count) or (needs_child and size > BATCH_BYTES)
+        parts = map(partial(self._part, is_sent), source.batches())
+        for batch, stretch in processes.in_order(parts, ahead=2 * count):
+            if isinstance(stretch, OSError):
+                raise stretch
+            if stretch and not self._has_timed_out():
+                self._absorb(batch, stretch)
+                summary.add(stretch.summary)
+            else:
+                samples, part = batch.parse(batch.records)
+                self._add(samples)
+                summary.add(part)
+                del samples
+            del batch
+        self.remarks = summary.remarks()
+
+    def _part(
+        self, is_sent: bool, batch: Batch
+    ) -> tuple[Batch, Callable[[], _Stretch | None] | None]:
+        """Return a batch with the function that reads it elsewhere, or None to read it here."""
+        if not is_sent or batch.size > _LARGEST_SENT or self._has_timed_out():
+            return batch, None
+        observers = {name: observer.blank() for name, observer in self.observers.items()}
+        grace = self._settings.timeout.grace
+        scorers = self.task.scorers
+        return batch, partial(_read_stretch, scorers, self._names, observers, grace, batch)
+
+    def _has_timed_out(self) -> bool:
+        return _any_timed_out(self.blocks)
+
+    def _add(self, samples: Sequence[Sample]) -> None:
+        for filter, own in _add_to(self.blocks, self.observers, samples).items():
+            wanted = self.control[filter].draw(len(own))
+            self.control[filter].keep(wanted.values(), (samples[own[at]] for at in wanted))
+        self._lines.update(map(digest_line, samples))
+        self._has_targets = self._has_targets or _has_targets(samples)
+
+    def _absorb(self, batch: Batch, stretch: _Stretch) -> None:
+        for filter, own in stretch.places.items():
+            block = self.blocks.setdefault(filter, Block((), []))
+            for rescorer, attempts in zip(block.rescorers, stretch.attempts[filter], strict=True):
+                rescorer.absorb(len(block.ids), attempts)
+            block.absorb(stretch.blocks[filter])
+            if wanted := self.control[filter].draw(len(own)):
+                samples, _ = batch.parse([batch.records[own[at]] for at in wanted])
+                self.control[filter].keep(wanted.values(), samples)
+        for name, observer in self.observers.items():
+            observer.absorb(stretch.observers[name])
+        self._lines.update(stretch.lines)
+        self._has_targets = self._has_targets or stretch.has_targets
+
+
+def _read_stretch(
+    scorers: Sequence[Scorer],
+    names: Mapping[str, list[str]],
+    observers: dict[str, Observer],
+    grace: float,
+    batch: Batch,
+) -> _Stretch | None:
+    """Read a batch in another process. Return None if a rule ran out of time."""
+    samples, summary = batch.parse(batch.records)
+    with Processes() as processes:
+        blocks = _blocks(scorers, names, ScorerTimeout(processes, grace))
+        places = _add_to(blocks, observers, samples)
+    if _any_timed_out(blocks):
+        return None
+    attempts = {name: [r.attempts() for r in block.rescorers] for name, block in blocks.items()}
+    for block in blocks.values():
+        block.rescorers = []
+    lines = sorted(map(digest_line, samples))
+    return _Stretch(blocks, attempts, places, lines, _has_targets(samples), observers, summary)
+
+
+def _blocks(
+    scorers: Sequence[Scorer], names: Mapping[str, list[str]], timeout: ScorerTimeout
+) -> dict[str, Block]:
+    return {
+        filter: Block(own, [Rescorer(each, timeout) for each in scorers if each.filter == filter])
+        for filter, own in names.items()
+    }
+
+
+def _add_to(
+    blocks: dict[str, Block], observers: Mapping[str, Observer], samples: Sequence[Sample]
+) -> dict[str, Sequence[int]]:
+    """Add samples to their blocks, and return the places of each filter's samples among them."""
+    places = places_by_filter(samples)
+    for filter, own in places.items():
+        # Nothing may be reported for a filter, but its rows must add up too.
+        block = blocks.setdefault(filter, Block((), []))
+        block.add(samples if len(places) == 1 else [samples[at] for at in own])
+    for observer in observers.values():
+        for sample in samples:
+            observer.add(sample)
+    return places
+
+
+def _any_timed_out(blocks: Mapping[str, Block]) -> bool:
+    return any(each.timed_out for block in blocks.values() for each in block.rescorers)
+
+
+def _has_targets(samples: Iterable[Sample]) -> bool:
+    return any(each.digests or each.target is not None for each in samples)
 
 
 def sample_label(task: Task, id: int | str, epoch: int | None, filter: str) -> str:

@@ -1,7 +1,7 @@
 """Checking one task: from its tally to a claim for each number that it reports."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from bundlefmt.replaying.engine import aggregation, completeness
 from bundlefmt.replaying.engine.aggregation import Column, figure_of, value_of
 from bundlefmt.replaying.engine.completeness import Completeness
 from bundlefmt.replaying.engine.rescoring import Rescored
-from bundlefmt.replaying.engine.settings import Settings
+from bundlefmt.replaying.engine.settings import Observer, Settings
 from bundlefmt.replaying.engine.tally import Tally
 from bundlefmt.replaying.job import unexpected_layout
 from bundlefmt.replaying.model import SHAPE_ERRORS, Metric, Reducer, Reported, Scorer, Task, Unsure
@@ -26,6 +26,7 @@ from bundlefmt.replaying.verdict import (
 
 _NO_SCORES = Reason("claim.no-scores", "no sample has such a score")
 _NO_SCORER = Reason("claim.scorer", "the log does not say how its scores were derived")
+_ELSEWHERE = Reason("claim.no-samples", "its samples were read by another process")
 _RANDOM = "comes from random resampling that cannot be repeated here"
 
 
@@ -52,6 +53,14 @@ class CheckedTask:
     source: str
     claims: list[CheckedClaim]
     notes: list[Note] = field(default_factory=list)
+    observers: dict[str, Observer] = field(default_factory=dict)
+
+    def bare(self) -> "CheckedTask":
+        """Return what groups, pins and the verdict need, without what cannot be pickled."""
+        task = replace(self.task, reported=(), scorers=(), samples=_ELSEWHERE, code=None)
+        task = replace(task, plan=replace(task.plan, ids=None))
+        claims = [replace(each, reported=None, scorer=None) for each in self.claims]
+        return replace(self, task=task, claims=claims)
 
 
 def check_task(task: Task, settings: Settings) -> CheckedTask:
@@ -62,7 +71,7 @@ def check_task(task: Task, settings: Settings) -> CheckedTask:
         return _without_samples(task, replace(start, no_scores=task.samples))
     tally = Tally(task, settings)
     try:
-        tally.read(task.samples())
+        tally.read(task.samples)
     except CheckError as error:
         return _without_samples(task, start.stopped_by(error))
     except UsageError:
@@ -78,7 +87,8 @@ def check_task(task: Task, settings: Settings) -> CheckedTask:
         if key not in series:
             series[key] = _Series(tally, reported, start, complete[reported.filter])
         claims.append(series[key].check(reported, settings))
-    return CheckedTask(task, task.source, claims, [*tally.remarks.notes, *_notes(tally)])
+    notes = [*tally.remarks.notes, *_notes(tally)]
+    return CheckedTask(task, task.source, claims, notes, tally.observers)
 
 
 def _without_samples(task: Task, evidence: SampleEvidence) -> CheckedTask:
@@ -107,7 +117,7 @@ def _setup(task: Task, reported: Reported) -> dict[str, Any]:
     scorer = _scorer_of(task, reported)
     return {
         "harness": task.harness or None,
-        **asdict(task.setup),
+        **vars(task.setup),
         "epochs": task.plan.epochs,
         **dict.fromkeys(("filters", "scorer", "scorer_options")),
         **({"scorer": scorer.name, **scorer.setup} if scorer else {}),
@@ -138,7 +148,7 @@ class _Series:
     def __init__(
         self, tally: Tally, reported: Reported, start: SampleEvidence, complete: Completeness
     ) -> None:
-        self._tally, self._name = tally, reported.score
+        self._tally, self._name, self._filter = tally, reported.score, reported.filter
         self._block = block = tally.blocks[reported.filter]
         self._rescorer = next((r for r in block.rescorers if reported.score in r.names), None)
         self._scorer = scorer = self._rescorer.scorer if self._rescorer else None
@@ -176,7 +186,7 @@ class _Series:
             doubtful=complete.doubtful,
             no_scores=no_scores,
             not_rescored=rescored.not_rescored,
-            mismatches=(*block.conflicts, *rescored.mismatches),
+            mismatches=tuple(map(tally.describe, (*block.conflicts, *rescored.mismatches))),
             method=scorer.method if scorer and scorer.rules and not rescored.without_rule else "",
         )
 
@@ -259,7 +269,8 @@ class _Series:
     def _control(self) -> Column | None:
         if not self._rescorer or not self._rescorer.scorer.compares:
             return None
-        return aggregation.control_scores(self._block, self._rescorer, self._name)
+        subset = self._tally.control[self._filter].samples
+        return aggregation.control_scores(subset, self._rescorer, self._name)
 
     def _figure(self, reported: Reported, settings: Settings) -> Figure | Reason:
         metric = reported.metric

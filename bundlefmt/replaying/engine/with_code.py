@@ -63,7 +63,7 @@ def go_further(first: CheckedTask, settings: Settings) -> CheckedTask:
 
 def _check_again(first: CheckedTask, answers: "Answers", settings: Settings) -> list[CheckedClaim]:
     assert settings.code is not None
-    second = check_task(_with_answers(first, answers), replace(settings, observers=[]))
+    second = check_task(_with_answers(first, answers), replace(settings, observers={}))
     pairs = zip(first.claims, second.claims, strict=True)
     return [_merged(before, after, answers, settings.code) for before, after in pairs]
 

@@ -17,7 +17,12 @@ if TYPE_CHECKING:
     from bundlefmt.findings import counted as counted
     from bundlefmt.findings import failed as failed
     from bundlefmt.findings import not_checked as not_checked
+    from bundlefmt.replaying.backtracking import is_quick as is_quick
+    from bundlefmt.replaying.batches import Batch as Batch
+    from bundlefmt.replaying.batches import BatchedSamples as BatchedSamples
+    from bundlefmt.replaying.batches import batches_of as batches_of
     from bundlefmt.replaying.job import Job as Job
+    from bundlefmt.replaying.job import Memo as Memo
     from bundlefmt.replaying.job import each_file as each_file
     from bundlefmt.replaying.job import without_compression as without_compression
     from bundlefmt.replaying.json_stream import JsonStream as JsonStream

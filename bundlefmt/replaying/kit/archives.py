@@ -1,8 +1,10 @@
 """A zip inside a tree, such as an Inspect log, read under the caller's limits."""
 
-from typing import IO
+from collections.abc import Callable
+from functools import partial
+from typing import IO, Any
 
-from bundlefmt.bundle.filesystem.zips import Zip, ZipError
+from bundlefmt.bundle.filesystem.zips import PackedMember, Zip, ZipError
 from bundlefmt.bundle.limits import Limits, check_size
 from bundlefmt.text import json_files
 from bundlefmt.text.decode import TextError
@@ -29,10 +31,25 @@ class ZipArchive:
 
     def read(self, name: str) -> bytes:
         """Return a whole member. Raises `TextError` if it is damaged or too large."""
+        return self.read_later(name)()
+
+    def read_later(self, name: str) -> Callable[[], bytes]:
+        """Return a call that gives what `read` does. It pickles, with the member still packed."""
         member = self._members[name]
         if member.file_size > json_files.MAX_RECORD:
             raise json_files.TooLarge
         try:
-            return self._zip.read(member)
+            return partial(_unpack, *self._zip.packed(member))
         except ZipError as error:
             raise TextError(str(error)) from None
+
+    def size(self, name: str) -> int:
+        """Return the size of a member's content, as the zip states it."""
+        return self._members[name].file_size
+
+
+def _unpack(*member: Any) -> bytes:
+    try:
+        return PackedMember(*member).unpack()
+    except ZipError as error:
+        raise TextError(str(error)) from None

@@ -11,7 +11,7 @@ from bundlefmt.findings import Finding, Note, Status, counted, failed, not_check
 from bundlefmt.replaying.engine import Evidence
 from bundlefmt.replaying.engine.groups import CheckedGroup
 from bundlefmt.replaying.engine.tasks import CheckedClaim, CheckedTask
-from bundlefmt.replaying.pins.fingerprints import PARTS, Collector, Fingerprints, Part
+from bundlefmt.replaying.pins.fingerprints import FOR_PINS, PARTS, Fingerprints, Part, taken
 from bundlefmt.replaying.pins.schema import GroupPins, MetricPins, Pins, TaskPins, as_toml_value
 from bundlefmt.replaying.results import Claim, Level, Reason
 from bundlefmt.replaying.verdict import list_first, truncate
@@ -53,12 +53,12 @@ def _level_in(task: TaskPins | None, claim: Claim) -> Level | None:
     return Level(name) if name else None
 
 
-def check(pins: Pins, found: Evidence, collector: Collector, subject: str) -> None:
+def check(pins: Pins, found: Evidence, subject: str) -> None:
     """Add the findings of the comparison to `found`, and fail each claim that departs."""
     outcomes: dict[tuple[str, str], list[Finding]] = {}
     for task in found.tasks:
         if pinned := pins.tasks.get(task.task.name):
-            fingerprints = collector.of(task.task)
+            fingerprints = taken(task, FOR_PINS)
             questions = pins.fingerprints.get(task.task.name, {})
             findings = outcomes.setdefault((task.source, task.task.name), [])
             findings += _check_task(pinned, questions, task, fingerprints)

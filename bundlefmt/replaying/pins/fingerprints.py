@@ -1,11 +1,12 @@
 """Digests of each sample's question, answer key and prompt (spec/pins.md, section 3)."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from hashlib import sha256
 from typing import Literal
 
 from bundlefmt.replaying.datasets import hash_json
+from bundlefmt.replaying.engine.tasks import CheckedTask
 from bundlefmt.replaying.model import Sample, Task
 from bundlefmt.replaying.pins.chat_templates import Wrapper, compact, guess_plain, wrapper_of
 from bundlefmt.replaying.pins.schema import Example, Pins, as_toml_value
@@ -13,6 +14,8 @@ from bundlefmt.replaying.results import Reason
 
 Part = Literal["questions", "answer_key", "prompts"]
 PARTS: tuple[Part, ...] = ("questions", "answer_key", "prompts")
+FOR_PINS, AS_LOGGED = "for pins", "as logged"
+"""The names of the observers with and without pins, which differ in what they set aside."""
 SHORT = 16
 """The hex digits of a digest that a file keeps for each question."""
 
@@ -46,6 +49,16 @@ class Fingerprints:
         for part, value in zip(PARTS[:2] if failed else PARTS, values, strict=False):
             self.digests[part].setdefault(id, set()).add(bytes.fromhex(hash_json(value)))
 
+    def blank(self) -> "Fingerprints":
+        return Fingerprints(self.wrapper, None)
+
+    def absorb(self, later: "Fingerprints") -> None:
+        for part, digests in later.digests.items():
+            for id, found in digests.items():
+                self.digests[part].setdefault(id, set()).update(found)
+        self.without_prompt |= later.without_prompt
+        self._attempts.update(later._attempts)
+
     @property
     def epochs(self) -> int:
         return max(self._attempts.values(), default=0)
@@ -64,50 +77,44 @@ class Fingerprints:
         ]
 
 
-class Collector:
-    """Takes the fingerprints of every task that the engine checks. `observe` is its observer."""
+def observer_for(pins: Pins | None, task: Task) -> Fingerprints | None:
+    """Return the observer that takes a task's fingerprints, to hold to `pins` or to write anew."""
+    if pins is None:
+        return _for_writing(task)
+    return _for_checking(task, pins) if task.name in pins.tasks else None
 
-    def __init__(self, pins: Pins | None) -> None:
-        self._pins = pins
-        # Keeping each task keeps its `id` from being used again.
-        self._found: dict[int, tuple[Task, Fingerprints]] = {}
 
-    def observe(self, task: Task) -> Callable[[Sample], None]:
-        if self._pins and task.name not in self._pins.tasks:
-            return lambda sample: None
-        found = self._for_checking(task, self._pins) if self._pins else self._for_writing(task)
-        self._found[id(task)] = task, found
-        return found.add
+def taken(checked: CheckedTask, purpose: str) -> Fingerprints | None:
+    """Return a task's fingerprints, from the observer that was given the name `purpose`."""
+    found = checked.observers.get(purpose)
+    return found if isinstance(found, Fingerprints) else None
 
-    def of(self, task: Task) -> Fingerprints | None:
-        return self._found[id(task)][1] if id(task) in self._found else None
 
-    def _for_checking(self, task: Task, pins: Pins) -> Fingerprints:
-        example = pins.tasks[task.name].example
-        if not task.setup.chat_template:
-            return Fingerprints(Wrapper(), example)
-        if example is None:
-            return Fingerprints(None, None)
-        logged = next((each for each in _samples(task) if str(each.id) == example.id), None)
-        if logged is None or len({message.role for message in logged.prompt}) > 1:
-            return Fingerprints(Wrapper(), example)
-        return Fingerprints(
-            wrapper_of(_first_context(logged), example.prompt) or Wrapper(), example
-        )
+def _for_checking(task: Task, pins: Pins) -> Fingerprints:
+    example = pins.tasks[task.name].example
+    if not task.setup.chat_template:
+        return Fingerprints(Wrapper(), example)
+    if example is None:
+        return Fingerprints(None, None)
+    logged = next((each for each in _samples(task) if str(each.id) == example.id), None)
+    if logged is None or len({message.role for message in logged.prompt}) > 1:
+        return Fingerprints(Wrapper(), example)
+    return Fingerprints(wrapper_of(_first_context(logged), example.prompt) or Wrapper(), example)
 
-    def _for_writing(self, task: Task) -> Fingerprints:
-        first = next((each for each in _samples(task) if each.prompt and not each.error), None)
-        if first is None:
-            return Fingerprints(Wrapper(), None)
-        text = _first_context(first)
-        if not task.setup.chat_template:
-            return Fingerprints(Wrapper(), Example(id=str(first.id), prompt=text))
-        template = task.setup.template if isinstance(task.setup.template, dict) else {}
-        own = [each for each in (task.setup.system_prompt, template.get("description")) if each]
-        plain = guess_plain(text, list(map(str, own)))
-        wrapper = wrapper_of(text, plain) if plain else None
-        prompt = plain if plain and wrapper else text
-        return Fingerprints(wrapper, Example(id=str(first.id), prompt=prompt))
+
+def _for_writing(task: Task) -> Fingerprints:
+    first = next((each for each in _samples(task) if each.prompt and not each.error), None)
+    if first is None:
+        return Fingerprints(Wrapper(), None)
+    text = _first_context(first)
+    if not task.setup.chat_template:
+        return Fingerprints(Wrapper(), Example(id=str(first.id), prompt=text))
+    template = task.setup.template if isinstance(task.setup.template, dict) else {}
+    own = [each for each in (task.setup.system_prompt, template.get("description")) if each]
+    plain = guess_plain(text, list(map(str, own)))
+    wrapper = wrapper_of(text, plain) if plain else None
+    prompt = plain if plain and wrapper else text
+    return Fingerprints(wrapper, Example(id=str(first.id), prompt=prompt))
 
 
 def _samples(task: Task) -> Iterator[Sample]:

@@ -12,7 +12,7 @@ from bundlefmt.replaying.engine.groups import CheckedGroup
 from bundlefmt.replaying.engine.tasks import CheckedClaim, CheckedTask
 from bundlefmt.replaying.pins import schema
 from bundlefmt.replaying.pins.checking import SCORING_KEYS, scores_of
-from bundlefmt.replaying.pins.fingerprints import PARTS, Collector, Fingerprints
+from bundlefmt.replaying.pins.fingerprints import AS_LOGGED, PARTS, Fingerprints, taken
 from bundlefmt.replaying.results import Level
 
 _OPENING = f"""\
@@ -29,12 +29,12 @@ _FINGERPRINTS = """
 """
 
 
-def pins_text(found: Evidence, collector: Collector) -> tuple[str, list[Note]]:
+def pins_text(found: Evidence) -> tuple[str, list[Note]]:
     """Return the file for a run that did not fail, and what its reviewer should know."""
     tables: dict[str, tuple[str, str]] = {}
     notes = []
     for checked in found.tasks:
-        fingerprints, name = collector.of(checked.task), checked.task.name
+        fingerprints, name = taken(checked, AS_LOGGED), checked.task.name
         if not fingerprints or not fingerprints.epochs or not scores_of(checked.claims):
             notes.append(Note("pins.left-out", name, "has no samples here, so it was not pinned"))
             continue

@@ -26,8 +26,8 @@ from bundlefmt.replaying.kit import (
     Scores,
     Task,
     Unsure,
-    each_file,
     formulas,
+    is_quick,
     not_checked,
 )
 from bundlefmt.replaying.readers.claims_json import schema
@@ -39,7 +39,7 @@ _ROUNDING_OF_SCORES = 5e-5
 
 def read(job: Job) -> Iterator[Task | Finding | Note]:
     paths = (path for path in job.tree.paths if posixpath.basename(path).lower() == "claims.json")
-    return each_file(paths, partial(_read_file, job))
+    return job.each_file(partial(_read_file, job), paths)
 
 
 def _read_file(job: Job, path: str) -> Iterator[Task | Finding | Note]:
@@ -95,8 +95,18 @@ def _scorer(job: Job, entry: TaskEntry) -> Scorer:
         when_absent="derive",
         margin=_ROUNDING_OF_SCORES,
         timed=name in SCORERS,
+        is_quick=partial(_is_quick, name, entry.options),
         setup={"scorer": entry.scorer, "scorer_options": entry.options or None},
     )
+
+
+def _is_quick(scorer: str, options: dict[str, Any], sample: Sample) -> bool:
+    targets = sample.target if isinstance(sample.target, list) else [sample.target]
+    ignored = options.get("regexes_to_ignore") or []
+    if not isinstance(ignored, list) or (ignored and len(targets) > 1):
+        return False
+    patterns = [options.get("pattern")] if scorer == "pattern" else 2 * ignored
+    return is_quick(" ".join(map(str, (sample.response, *targets))), patterns)
 
 
 def _score(function: Callable[..., Any], options: dict[str, Any], sample: Sample) -> Any:

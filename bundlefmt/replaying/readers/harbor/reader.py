@@ -39,17 +39,16 @@ def read(job: kit.Job) -> Found:
     jobs = [path for path in job.files(".json") if "n_total_trials" in job.keys(path)]
     # A job's result that is cut off before its keys is known by its place.
     jobs += [p for p in results if not job.keys(p) and posixpath.dirname(p) in with_trials]
-
-    def read_job(path: str) -> Found:
-        return _read_job(job, path, by_folder.get(posixpath.dirname(path), []))
-
-    yield from kit.each_file(jobs, read_job)
+    own = {path: by_folder.get(posixpath.dirname(path), []) for path in jobs}
+    sizes = {path: job.size(path, *own[path]) for path in jobs}
+    yield from job.each_file(partial(_read_job, job, own), sizes)
     for folder in sorted(with_trials - set(map(posixpath.dirname, jobs))):
         message = "holds trials of Harbor, and not the result.json of their job"
         yield kit.not_checked("log.unread", folder or ".", message, required=False)
 
 
-def _read_job(job: kit.Job, path: str, trial_paths: list[str]) -> Found:
+def _read_job(job: kit.Job, trials_of: dict[str, list[str]], path: str) -> Found:
+    trial_paths = trials_of[path]
     result = job.read(path)
     found = [trials.parse(each, job.read(each)) for each in trial_paths]
     found = found or [trials.parse(path, each) for each in result.get("trial_results") or ()]

@@ -37,18 +37,21 @@ def read(job: kit.Job) -> Found:
     for path in job.files(*_OWN_NAMES, "stats.json", "runs.json", "groups.json"):
         folder, name = posixpath.split(kit.without_compression(path))
         folders.setdefault(folder, {})[name.lower()] = path
-    # The splits of a run are checked one after another, so one run at a time is in memory.
-    load = lru_cache(maxsize=1)(partial(instances.load, job))
-    for folder, own in folders.items():
-        if not _is_run(job, own):
-            if "groups.json" in own and posixpath.join(folder, "run_specs.json") in job.paths:
-                message = "has tables made from HELM's runs, which were not compared with them"
-                yield kit.not_checked("log.unread", folder or ".", message, required=False)
-        elif absent := [name for name in ("run_spec.json", "stats.json") if name not in own]:
-            message = f"holds a run of HELM without its {absent[0]}"
-            yield kit.not_checked("log.unread", folder or ".", message)
-        else:
-            yield from kit.each_file([own["stats.json"]], partial(_read_run, job, load, own))
+    sizes = {folder: job.size(*own.values()) for folder, own in folders.items()}
+    yield from job.share(partial(_read_folder, job, folders), sizes)
+
+
+def _read_folder(job: kit.Job, folders: dict[str, dict[str, str]], folder: str) -> Found:
+    own = folders[folder]
+    if not _is_run(job, own):
+        if "groups.json" in own and posixpath.join(folder, "run_specs.json") in job.paths:
+            message = "has tables made from HELM's runs, which were not compared with them"
+            yield kit.not_checked("log.unread", folder or ".", message, required=False)
+    elif absent := [name for name in ("run_spec.json", "stats.json") if name not in own]:
+        message = f"holds a run of HELM without its {absent[0]}"
+        yield kit.not_checked("log.unread", folder or ".", message)
+    else:
+        yield from kit.each_file([own["stats.json"]], partial(_read_run, job, own))
 
 
 def _is_run(job: kit.Job, own: dict[str, str]) -> bool:
@@ -57,7 +60,9 @@ def _is_run(job: kit.Job, own: dict[str, str]) -> bool:
     return any("adapter_spec" in job.keys(own[name]) for name in _OWN_NAMES[:2] if name in own)
 
 
-def _read_run(job: kit.Job, load: Load, own: dict[str, str], path: str) -> Found:
+def _read_run(job: kit.Job, own: dict[str, str], path: str) -> Found:
+    # Its splits are checked one after another, from one reading of its files.
+    load = lru_cache(maxsize=1)(partial(instances.load, job))
     spec = job.read(own["run_spec.json"])
     adapter, state_path = spec["adapter_spec"], own.get("scenario_state.json")
     by_split: dict[str, list[dict[str, Any]]] = {}

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Any, Protocol
 
 from bundlefmt.replaying.kit import (
@@ -18,12 +19,16 @@ _CHUNK = re.compile(r"(?P<kind>messages|events|calls|attachments)/(?P<start>[0-9
 _CHUNKED_SAMPLE = re.compile(r"(samples/.*_epoch_[0-9]+/)(.*)")
 
 
+Record = tuple[str, bytes | Callable[[], bytes], int]
+"""Words that say where a sample is in its file, its JSON or a call that gives it, and its size."""
+
+
 class LogFile(Protocol):
     header: dict[str, Any]
     has_samples: bool
 
-    def samples(self) -> Iterator[tuple[str, bytes]]:
-        """Yield each sample's JSON, with words that say where in the file it is."""
+    def samples(self) -> Iterator[Record]:
+        """Yield each sample."""
 
     def reductions(self) -> Any:
         """Return the logged scores of each question after its epochs were reduced."""
@@ -40,8 +45,8 @@ class JsonLog:
             stream = JsonStream(file)
             for key in stream.keys():  # noqa: SIM118
                 if key in ("samples", "reductions") and stream.peek() == b"[":
-                    count = sum(1 for _ in stream.items())
-                    self.has_samples |= key == "samples" and count > 0
+                    length = stream.skip()
+                    self.has_samples |= key == "samples" and length > 0
                     value = b"[%d]" % len(members)  # Two lists under one key then differ.
                 else:
                     value = stream.value()
@@ -52,9 +57,9 @@ class JsonLog:
                 raise TextError("is not laid out as expected: `samples` is not a list")
         self.header.pop("reductions", None)
 
-    def samples(self) -> Iterator[tuple[str, bytes]]:
-        for number, item in enumerate(self._items("samples"), start=1):
-            yield f"sample number {number}", item
+    def samples(self) -> Iterator[Record]:
+        # A loop's variable would keep each sample in memory while the next one is read.
+        return map(_numbered, count(1), self._items("samples"))
 
     def reductions(self) -> Any:
         return [loads(item) for item in self._items("reductions")]
@@ -63,10 +68,14 @@ class JsonLog:
         with self._job.open(self._path, decompress=True) as file:
             stream = JsonStream(file)
             for key in stream.keys():  # noqa: SIM118
-                if stream.peek() == b"[":
-                    yield from (item for item in stream.items() if key == wanted)
+                if key == wanted and stream.peek() == b"[":
+                    yield from stream.items()
                 else:
-                    stream.value()
+                    stream.skip()
+
+
+def _numbered(number: int, data: bytes) -> Record:
+    return f"sample number {number}", data, len(data)
 
 
 class ZipLog:
@@ -87,17 +96,18 @@ class ZipLog:
         self._whole: list[str] = []
         self._chunked: dict[str, list[str]] = {}
         for name in archive.names:
-            if match := _CHUNKED_SAMPLE.fullmatch(name):
+            if name.count("/") > 1 and (match := _CHUNKED_SAMPLE.fullmatch(name)):
                 self._chunked.setdefault(match[1], []).append(match[2])
             elif name.startswith("samples/") and name.endswith(".json"):
                 self._whole.append(name)
         self.has_samples = bool(self._whole or self._chunked)
 
-    def samples(self) -> Iterator[tuple[str, bytes]]:
+    def samples(self) -> Iterator[Record]:
         for name in self._whole:
-            yield f"its member {name}", self._archive.read(name)
+            yield f"its member {name}", self._archive.read_later(name), self._archive.size(name)
         for folder, names in self._chunked.items():
-            yield f"its member {folder}", json.dumps(self._joined(folder, names)).encode()
+            data = json.dumps(self._joined(folder, names)).encode()
+            yield f"its member {folder}", data, len(data)
 
     def reductions(self) -> Any:
         name = "reductions.json"

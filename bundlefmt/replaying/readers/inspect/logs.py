@@ -5,7 +5,9 @@
 
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
+
+from bundlefmt.replaying.kit import loads
 
 
 class LoggedScore(Struct):
@@ -179,8 +181,13 @@ def resolved(text: Any, attachments: dict[str, Any]) -> str:
     if not isinstance(text, str):
         return ""
     if text.startswith(("attachment://", "tc://")):  # Early releases write the second.
-        return str(attachments.get(text.partition("://")[2], text))
+        return str(_parsed(attachments.get(text.partition("://")[2], text)))
     return text
+
+
+def _parsed(value: Any) -> Any:
+    """Parse a value that `decoding` has left for later."""
+    return loads(bytes(value)) if isinstance(value, Raw) else value
 
 
 def reply(output: Any, attachments: dict[str, Any]) -> str | None:
@@ -195,7 +202,7 @@ def sent(sample: FullSample, call: FullEvent) -> list[Any]:
     """Return the messages of a model call. Newer logs keep them in a pool."""
     pool = (sample.events_data or {}).get("messages", [])
     pooled = [each for start, end in call.input_refs or () for each in pool[start:end]]
-    return pooled or call.input or []
+    return pooled or _parsed(call.input) or []
 
 
 def completion(sample: LoggedSample) -> str:

@@ -10,6 +10,7 @@ from bundlefmt.replaying.kit import (
     CheckError,
     Finding,
     Job,
+    Memo,
     Metric,
     Note,
     Plan,
@@ -30,7 +31,7 @@ from bundlefmt.replaying.kit import (
 )
 from bundlefmt.replaying.readers.inspect import listings, metrics, perplexity, releases, scorers
 from bundlefmt.replaying.readers.inspect.formats import JsonLog, LogFile, ZipLog
-from bundlefmt.replaying.readers.inspect.logs import Header, Result, Results
+from bundlefmt.replaying.readers.inspect.logs import Eval, Header, Result, Results
 from bundlefmt.replaying.readers.inspect.samples import LogSamples
 
 HARNESS = "inspect"
@@ -48,14 +49,13 @@ _TRANSPORT_SETTINGS = (
     "batch", "system_message",
 )  # fmt: skip
 
-Found = Iterator[Task | Finding | Note]
+Found = Iterator[Task | Finding | Note | Memo]
 
 
-def read(job: Job) -> Found:
-    headers: dict[str, Header] = {}
+def read(job: Job) -> Iterator[Task | Finding | Note]:
     documents = [path for path in job.files(".json") if _may_be_log(job, path)]
-    yield from each_file(job.files(".eval"), partial(_read_zip, job, headers))
-    yield from each_file(documents, partial(_read_json, job, headers))
+    logs = [*job.files(".eval"), *documents]
+    headers: dict[str, Header] = dict((yield from job.each_file(partial(_read_any, job), logs)))
     indexes = [path for path in job.files(".json") if listings.is_listing(job, path)]
     yield from each_file(indexes, lambda path: listings.check(job, path, headers))
     attempts: dict[str, list[tuple[str, str]]] = {}
@@ -71,7 +71,18 @@ def _may_be_log(job: Job, path: str) -> bool:
     return bool(_LOG_NAME.search(without_compression(path))) or "eval" in job.keys(path)
 
 
-def _read_zip(job: Job, headers: dict[str, Header], path: str) -> Found:
+def _read_any(job: Job, path: str) -> Found:
+    is_zip = without_compression(path).lower().endswith(".eval")
+    return _read_zip(job, path) if is_zip else _read_json(job, path)
+
+
+def _for_listings(header: Header) -> Header:
+    """Return the little that is kept of each log until all have been read."""
+    spec = header.eval
+    return Header(Eval(spec.task, spec.task_id, spec.created), results=header.results)
+
+
+def _read_zip(job: Job, path: str) -> Found:
     with job.open(path, seekable=True) as file:
         if file.read(2) != b"PK" and not _LOG_NAME.search(path):
             if path != without_compression(path) or "eval" in job.keys(path):
@@ -83,12 +94,12 @@ def _read_zip(job: Job, headers: dict[str, Header], path: str) -> Found:
         if names := log.replaced:
             message = f"{counted(len(names), 'sample')} logged again; the last of each counts"
             yield Note("log.replaced", path, f"{message} ({list_first(names)})")
-        yield from _read_log(job, headers, path, log)
+        yield from _read_log(job, path, log)
 
 
-def _read_json(job: Job, headers: dict[str, Header], path: str) -> Found:
+def _read_json(job: Job, path: str) -> Found:
     try:
-        yield from _read_log(job, headers, path, JsonLog(job, path))
+        yield from _read_log(job, path, JsonLog(job, path))
     except CheckError:
         keys = job.keys(path)
         if _LOG_NAME.search(path) or {"status", "plan"} <= keys or "inspect_ai" in keys:
@@ -99,9 +110,10 @@ def _read_json(job: Job, headers: dict[str, Header], path: str) -> Found:
         )
 
 
-def _read_log(job: Job, headers: dict[str, Header], path: str, file: LogFile) -> Found:
+def _read_log(job: Job, path: str, file: LogFile) -> Found:
     with job.parse_errors_as_findings(path):
-        header = headers[path] = convert(file.header, Header)
+        header = convert(file.header, Header)
+    yield Memo((path, _for_listings(header)))
     results = header.results.every_score if header.results else []
     if not header.results or not any(result.metrics for result in results):
         yield Note("log.no-results", path, f"reports no scores; its status is {header.status}")

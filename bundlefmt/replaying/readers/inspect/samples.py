@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any
-
-from msgspec.json import Decoder
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from bundlefmt.replaying.kit import (
+    Batch,
+    BatchedSamples,
     Conflict,
     Job,
     Message,
@@ -16,12 +17,19 @@ from bundlefmt.replaying.kit import (
     Sample,
     ScoreEdit,
     TextError,
+    batches_of,
     counted,
-    decode_record,
     list_first,
 )
-from bundlefmt.replaying.readers.inspect import graders, logs, perplexity, releases, scorers
-from bundlefmt.replaying.readers.inspect.formats import LogFile
+from bundlefmt.replaying.readers.inspect import (
+    decoding,
+    graders,
+    logs,
+    perplexity,
+    releases,
+    scorers,
+)
+from bundlefmt.replaying.readers.inspect.formats import LogFile, Record
 from bundlefmt.replaying.readers.inspect.logs import FullSample, Header, LoggedSample, LoggedScore
 
 # After these solvers, a sample's output is what the model said, untouched.
@@ -33,10 +41,17 @@ _CUT_OFF = ("max_tokens", "model_length", "length")
 _CHOICE_LINE = re.compile(r"(?m)^[A-Z0-9]{1,3}\) ")
 # These built-in scorers always give the response as their explanation.
 _QUOTING_SCORERS = ("match", "includes")
-_DECODERS: dict[bool, Decoder[Any]] = {False: Decoder(LoggedSample), True: Decoder(FullSample)}
 
 
-class LogSamples:
+class _Noted(NamedTuple):
+    """What some samples show of their log as a whole."""
+
+    rewritten: list[int | str]
+    quoting: set[str]
+    """The scorers that gave some sample's response as their explanation."""
+
+
+class LogSamples(BatchedSamples):
     """Streams the samples of one log. `kinds` gives the function behind each scorer's name."""
 
     def __init__(
@@ -48,8 +63,53 @@ class LogSamples:
         kinds: Mapping[str, str],
         metadata_keys: Collection[str],
     ) -> None:
-        self._job, self._path, self._file, self._header = job, path, file, header
-        self._kinds, self._metadata_keys = kinds, metadata_keys
+        self._file, self._header, self._kinds = file, header, kinds
+        self._parser = _Parser(header, kinds, metadata_keys, in_full=job.full_samples)
+        super().__init__(job, path)
+
+    def batches(self) -> Iterator[Batch]:
+        for records, size in batches_of(self._file.samples(), itemgetter(2)):
+            yield Batch(self._parser.samples, records, size)
+            del records  # One sample may be large, and must be gone before the next is read.
+
+    def summary(self) -> "_Summary":
+        return _Summary(self.path, self._header, self._kinds)
+
+
+class _Summary:
+    def __init__(self, path: str, header: Header, kinds: Mapping[str, str]) -> None:
+        self._path, self._header, self._kinds = path, header, kinds
+        self._whole = _Noted([], set())
+
+    def add(self, noted: _Noted) -> None:
+        self._whole.rewritten.extend(noted.rewritten)
+        self._whole.quoting.update(noted.quoting)
+
+    def remarks(self) -> Remarks:
+        notes = []
+        if rewritten := self._whole.rewritten:
+            message = f"in {counted(len(rewritten), 'sample')} the output that was scored is not"
+            message += f" what the model said ({list_first(f'sample {id}' for id in rewritten)})"
+            notes.append(Note("log.rewritten", self._path, message))
+        header, kinds = self._header, self._kinds.items()
+        others = {name for name, kind in kinds if scorers.declared_otherwise(header, kind)}
+        if scorers.declared(header):
+            others |= {n for n, kind in kinds if kind in _QUOTING_SCORERS} - self._whole.quoting
+        return Remarks(other_scorers=others, notes=notes)
+
+
+class _Parser:
+    """Parses any samples of one log. It goes with each batch, so it does not keep the header."""
+
+    def __init__(
+        self,
+        header: Header,
+        kinds: Mapping[str, str],
+        metadata_keys: Collection[str],
+        *,
+        in_full: bool,
+    ) -> None:
+        self._kinds, self._metadata_keys, self._in_full = kinds, metadata_keys, in_full
         results = header.results.every_score if header.results else []
         options = {result.scorer or result.name: result.params for result in results}
         self._graded = {
@@ -69,49 +129,36 @@ class LogSamples:
             and releases.candidates(header.version)[1]
         )
 
-    def __call__(self) -> Iterator[Sample | Remarks]:
-        rewritten = []
-        unlike_built_in = set()
-        if scorers.declared(self._header):
-            unlike_built_in = {n for n, kind in self._kinds.items() if kind in _QUOTING_SCORERS}
-        for logged, data in self._decoded():
+    def samples(self, records: Sequence[Record]) -> tuple[list[Sample], _Noted]:
+        samples, noted = [], _Noted([], set())
+        unseen = {name for name, kind in self._kinds.items() if kind in _QUOTING_SCORERS}
+        for place, source, _ in records:
+            data = source() if callable(source) else source
+            logged = self._decoded(place, data)
             sample = self._sample(logged)
             if conflict := self._trace(logged, sample):
                 if self._faithful:
                     sample.conflicts = [conflict]
                 else:
-                    rewritten.append(f"sample {sample.id}")
-            for name in [*unlike_built_in]:
-                score = (logged.scores or {}).get(name)
-                if (
-                    score
-                    and logs.resolved(score.explanation, logged.attachments) == sample.response
-                ):
-                    unlike_built_in.remove(name)
-            if self._job.full_samples and isinstance(logged, FullSample):
+                    noted.rewritten.append(sample.id)
+            if unseen:
+                noted.quoting.update(n for n in unseen if _quotes(logged, n, sample.response))
+                unseen -= noted.quoting
+            if self._in_full and isinstance(logged, FullSample):
                 self._add_details(logged, sample, data)
-            yield sample
-        notes = []
-        if rewritten:
-            message = f"in {counted(len(rewritten), 'sample')} the output that was scored is not"
-            message += f" what the model said ({list_first(rewritten)})"
-            notes.append(Note("log.rewritten", self._path, message))
-        others = {n for n, k in self._kinds.items() if scorers.declared_otherwise(self._header, k)}
-        yield Remarks(other_scorers=unlike_built_in | others, notes=notes)
+            samples.append(sample)
+        return samples, noted
 
-    def _decoded(self) -> Iterator[tuple[LoggedSample, bytes]]:
-        decoder = _DECODERS[self._job.full_samples or bool(self._graded)]
-        with self._job.parse_errors_as_findings(self._path):
-            for place, data in self._file.samples():
-                try:
-                    logged: LoggedSample = decode_record(data, decoder)
-                except TextError as error:
-                    raise TextError(f"{place}: {error}") from None
-                if logged.transcript:
-                    logged.attachments = logged.transcript.content
-                if logged.score and not logged.scores:
-                    logged.scores = {next(iter(self._kinds)): logged.score}
-                yield logged, data
+    def _decoded(self, place: str, data: bytes) -> LoggedSample:
+        try:
+            logged = decoding.sample(data, in_full=self._in_full or bool(self._graded))
+        except TextError as error:
+            raise TextError(f"{place}: {error}") from None
+        if logged.transcript:
+            logged.attachments = logged.transcript.content
+        if logged.score and not logged.scores:
+            logged.scores = {next(iter(self._kinds)): logged.score}
+        return logged
 
     def _sample(self, logged: LoggedSample) -> Sample:
         scores = logged.scores or {}
@@ -183,6 +230,11 @@ class LogSamples:
         if self._shuffled:  # The choices are in another order in each run.
             prompt = [Message(role, _sorted_choices(text)) for role, text in prompt]
         return prompt
+
+
+def _quotes(logged: LoggedSample, scorer: str, response: str) -> bool:
+    score = (logged.scores or {}).get(scorer)
+    return score is not None and logs.resolved(score.explanation, logged.attachments) == response
 
 
 def _sorted_choices(text: str) -> str:

@@ -16,6 +16,7 @@ from bundlefmt.replaying.kit import (
     Sample,
     Scorer,
     ScoringCode,
+    is_quick,
     text_rule,
 )
 from bundlefmt.replaying.readers.inspect import graders, metrics, perplexity, releases
@@ -71,9 +72,17 @@ def scorer_of(job: Job, header: Header, result: Result, names: Sequence[str]) ->
         when_absent="mismatch" if always_scores else "unscored",
         to_number=metrics.to_float,
         timed=kind in _TIMED,
+        is_quick=None if kind in _COMBINING else partial(_is_quick, name, kind, options),
         method=_GRADE_METHOD if kind in GRADED else "",
         setup={"scorer": kind, "scorer_options": options or None},
     )
+
+
+def _is_quick(name: str, kind: str, options: dict[str, Any], sample: Sample) -> bool:
+    if kind not in GRADED:
+        return is_quick(sample.response, [options.get("pattern")] if kind == "pattern" else [])
+    replies = " ".join(reply for _, reply in sample.context.gradings[name].exchanges)
+    return is_quick(replies, filter(None, [options.get("grade_pattern")]))
 
 
 def scoring_code(header: Header, reported: Sequence[Reported]) -> ScoringCode | None:

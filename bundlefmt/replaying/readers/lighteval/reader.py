@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -29,13 +30,18 @@ Found = Iterator[kit.Task | kit.Group | kit.Finding]
 
 
 def read(job: kit.Job) -> Found:
-    unused: dict[tuple[str, str], list[str]] = {}
+    saved: dict[tuple[str, str], list[str]] = {}
     for path in job.files(".parquet"):
         name = posixpath.basename(path)
         if name.lower().startswith("details_") and (stamp := _stamp(name)):
-            unused.setdefault((stamp, _letters(_STAMP.sub("", name)[8:])), []).append(path)
+            saved.setdefault((stamp, _letters(_STAMP.sub("", name)[8:])), []).append(path)
     results = [path for path in job.files(".json") if "config_general" in job.keys(path)]
-    yield from kit.each_file(results, partial(_read_run, job, dict(unused), unused))
+    sizes: Counter[str] = Counter()
+    for (stamp, _), paths in saved.items():
+        sizes[stamp] += job.size(paths[0])
+    read_run = partial(_read_run, job, saved)
+    used = set((yield from job.each_file(read_run, {p: sizes[_stamp(p)] for p in results})))
+    unused = {key: paths for key, paths in saved.items() if key not in used}
     stamps = set(map(_stamp, results))
     for (stamp, _), paths in unused.items():
         message = "holds details of lighteval that no results file here reports on"
@@ -54,9 +60,8 @@ def _letters(name: str) -> str:
 def _read_run(
     job: kit.Job,
     saved: dict[tuple[str, str], list[str]],
-    unused: dict[tuple[str, str], list[str]],
     path: str,
-) -> Found:
+) -> Iterator[kit.Task | kit.Group | kit.Memo]:
     log = job.read(path)
     results, model = log["results"], log["config_general"].get("model_name")
     tasks = [name for name in results if name != "all" and ":_average|" not in name]
@@ -64,7 +69,7 @@ def _read_run(
     stamp = _stamp(path) or (stamps.pop() if len(stamps) == 1 else "")  # It may be renamed.
     for name in tasks:
         key = stamp, _letters(name)
-        unused.pop(key, None)
+        yield kit.Memo(key)
         near = partial(_closeness, path, name)
         yield _task(job, log, path, name, max(saved.get(key, ()), key=near, default=""))
     for name in (each for each in results if each not in tasks):

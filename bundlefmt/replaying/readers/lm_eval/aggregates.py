@@ -151,8 +151,12 @@ def _unweighted_stderr(errors: Sequence[float], _: Sequence[int]) -> float:
 
 # A log does not say whether a group is weighted by the sizes of its tasks, so both are tried.
 GroupFormulas = dict[str, Callable[[Sequence[float], Sequence[int]], float]]
-GROUP_VALUE: GroupFormulas = {
-    "weighted": _weighted_mean,
-    "unweighted": lambda values, _: formulas.mean(values),
-}
+
+
+def _unweighted_mean(values: Sequence[float], sizes: Sequence[int]) -> float:
+    return formulas.mean(values)
+
+
+# These pickle, since a group may be read in another process.
+GROUP_VALUE: GroupFormulas = {"weighted": _weighted_mean, "unweighted": _unweighted_mean}
 GROUP_STDERR: GroupFormulas = {"weighted": _pooled_stderr, "unweighted": _unweighted_stderr}

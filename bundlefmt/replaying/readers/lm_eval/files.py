@@ -60,20 +60,25 @@ class SampleFiles:
     """The files of a tree that may hold samples, by their names."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._stamped: dict[tuple[str, str], list[str]] = {}
+        self._stamped: dict[tuple[str, str, str | None], list[str]] = {}
+        """By name, time stamp and folder. None stands for any folder."""
         self._by_folder: dict[str, list[tuple[str, str]]] = {}
         for path in paths:
             folder, name = posixpath.split(without_compression(path))
             stem, suffix = posixpath.splitext(STAMP.sub(".jsonl", name))
             if name.lower().endswith((".jsonl", ".json")) and suffix.lower() == ".jsonl":
                 self._by_folder.setdefault(folder, []).append((stem, path))
-                self._stamped.setdefault((stem.lower(), stamp_of(name)), []).append(path)
+                for place in (folder, None):
+                    self._stamped.setdefault((stem.lower(), stamp_of(name), place), []).append(path)
 
     def find(self, results: str, task: str, every_task: Collection[str]) -> str:
         """Return the path of a task's samples, or "" if no name says which it is."""
         folder = posixpath.dirname(results)
         if stamp := stamp_of(results):
-            found = self._stamped.get((f"samples_{task}".lower(), stamp), ())
+            name = f"samples_{task}".lower()
+            beside = self._stamped.get((name, stamp, folder), ())
+            exact = [path for path in beside if f"samples_{task}_" in path]
+            found = exact or self._stamped.get((name, stamp, None), [])
             return min(found, key=lambda path: _distance(folder, task, path), default="")
         # With no stamp, the name is `<model arguments>_<task>.jsonl` (0.4.2), or the results file
         # was renamed. Either way the samples are taken only if no other file could be meant.

@@ -16,7 +16,7 @@ from bundlefmt.replaying.readers.lm_eval.releases import Rules
 
 Step = Callable[[Any, bytes], Any]
 
-_DEFAULT_PATTERN = r"#### (\-?[0-9\.\,]+)"
+DEFAULT_PATTERN = r"#### (\-?[0-9\.\,]+)"
 
 
 class Regex:
@@ -24,7 +24,7 @@ class Regex:
 
     def __init__(
         self,
-        regex_pattern: str = _DEFAULT_PATTERN,
+        regex_pattern: str = DEFAULT_PATTERN,
         group_select: int = 0,
         fallback: str = "[invalid]",
     ) -> None:

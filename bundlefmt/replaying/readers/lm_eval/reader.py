@@ -1,11 +1,12 @@
 """From results files and their samples to tasks and groups."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from posixpath import dirname
-from typing import Any
+from typing import Any, NamedTuple
 
 from bundlefmt.replaying.kit import (
     CheckError,
@@ -13,22 +14,25 @@ from bundlefmt.replaying.kit import (
     Group,
     GroupFigure,
     Job,
+    JsonStream,
+    Memo,
     Reason,
     Reported,
     Task,
-    each_file,
     failed,
+    loads,
     not_checked,
     without_compression,
 )
 from bundlefmt.replaying.readers.lm_eval import aggregates, config, files, scorers
 from bundlefmt.replaying.readers.lm_eval.config import section
-from bundlefmt.replaying.readers.lm_eval.samples import SampleStream, chain_hash
+from bundlefmt.replaying.readers.lm_eval.stream import SampleStream, chain_hash
 
 HARNESS = "lm-eval"
 
 _RESULTS_NAME = re.compile(r"(?:^|/)results_\d{4}-\d\d-\d\dT[^/]*\.json$")
 _SAMPLES_NAME = re.compile(r"(?:^|/)samples_[^/]+_\d{4}-\d\d-\d\dT[^/]*$")
+_OWN_KEYS = {"groups", "configs", "n-shot"}
 _COUNTS = ("sample_len", "sample_count", "samples")
 _NO_SAMPLES = Reason(
     "claim.no-samples",
@@ -37,21 +41,34 @@ _NO_SAMPLES = Reason(
 )
 
 
+class _Used(NamedTuple):
+    """What one results file reports on."""
+
+    stamp: str
+    tasks: list[str]
+    samples_files: list[str]
+
+
 def read(job: Job) -> Iterator[Task | Group | Finding]:
     runs = _Runs(job)
-    yield from each_file(runs.results, runs.read)
-    yield from runs.unused_samples()
+    used = yield from job.each_file(runs.read, runs.sizes())
+    yield from runs.unused_samples(used)
 
 
 class _Runs:
-    """The runs of one tree, and which samples files they have used."""
+    """The runs of one tree."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
         self.results = [path for path in job.files(".json") if self._may_be_results(path)]
-        self._used: set[str] = set()
-        self._stamps: dict[str, set[str]] = {}
-        """The tasks of each run that has been read, by its time stamp."""
+        self._by_name = files.SampleFiles(job.files(".jsonl", ".json") if self.results else ())
+
+    def sizes(self) -> dict[str, int]:
+        """Return about how many bytes each run has, going by the folders and names of files."""
+        by_run: Counter[tuple[str, str]] = Counter()
+        for path in self._job.files(".jsonl") if self.results else ():
+            by_run[dirname(path), files.stamp_of(path)] += self._job.size(path)
+        return {path: by_run[dirname(path), files.stamp_of(path)] for path in self.results}
 
     def _may_be_results(self, path: str) -> bool:
         if "config_general" in self._job.keys(path):  # lighteval's, which have the same name.
@@ -59,8 +76,23 @@ class _Runs:
         named = _RESULTS_NAME.search(without_compression(path))
         return bool(named or {"results", "groups"} & self._job.keys(path))
 
-    def read(self, path: str) -> Iterator[Task | Group | Finding]:
+    def _is_log_of_inspect(self, path: str) -> bool:
+        """Inspect's logs have `results` too, and may be far too large to load."""
+        keys = self._job.keys(path)
+        if _RESULTS_NAME.search(path) or not {"eval", "plan"} <= keys or _OWN_KEYS & keys:
+            return False
+        with self._job.open(path, decompress=True) as file:
+            stream = JsonStream(file)
+            for key in stream.keys():  # noqa: SIM118
+                if key == "results":
+                    return not files.is_results({key: loads(stream.value())})
+                stream.skip()
+        return False
+
+    def read(self, path: str) -> Iterator[Task | Group | Finding | Memo]:
         try:
+            if self._is_log_of_inspect(path):
+                return
             log = self._job.read(path)
         except CheckError:
             if _RESULTS_NAME.search(path) or {"configs", "n-shot"} & self._job.keys(path):
@@ -76,68 +108,30 @@ class _Runs:
             yield not_checked("log.unread", path, "is a results file of lmms-eval")
             return
         names = files.tasks(log)
-        self._stamps.setdefault(files.stamp_of(path), set()).update(names)
-        for name in names:
-            yield from self._task(log, path, name, names)
+        samples = {
+            name: self._by_name.find(path, name, names) or self._by_hash(log, path, name)
+            for name in names
+        }
+        yield Memo(_Used(files.stamp_of(path), names, [*samples.values()]))
+        sizes = {name: self._job.size(file) if file else 0 for name, file in samples.items()}
+        yield from self._job.share(partial(_task, self._job, log, path, samples), sizes)
         grouping = files.groups(log)
         for name in dict.fromkeys((*grouping, *section(log, "groups"))):
             if name not in names:
                 yield _group(log, path, name, grouping)
         yield from _stray_numbers(log, path)
 
-    def unused_samples(self) -> Iterator[Finding]:
+    def unused_samples(self, runs: list[_Used]) -> Iterator[Finding]:
         """Samples that no results file uses report nothing, but may be of a task that was cut."""
-        for path in self._sample_like:
-            if path not in self._used:
-                tasks = self._stamps.get(files.stamp_of(path)) if files.stamp_of(path) else None
-                cut = bool(tasks) and not any(f"samples_{task}_2" in path for task in tasks or ())
+        used = {path for run in runs for path in run.samples_files}
+        for path in self._job.files(".jsonl", ".json"):
+            if path not in used and self._is_like_samples(path):
+                stamp = files.stamp_of(path)
+                tasks = [task for run in runs if stamp and run.stamp == stamp for task in run.tasks]
+                cut = bool(tasks) and not any(f"samples_{task}_2" in path for task in tasks)
                 message = "holds samples of lm-eval that no results file here reports on"
                 hint = "the results file with this time stamp lacks their task" if cut else ""
                 yield not_checked("log.unread", path, message, hint, required=cut)
-
-    def _task(
-        self, log: dict[str, Any], path: str, name: str, every_task: list[str]
-    ) -> Iterator[Task | Finding]:
-        samples_file = self._by_name.find(path, name, every_task) or self._by_hash(log, path, name)
-        self._used.add(samples_file)
-        figures = [(key, value, *_split(key)) for key, value in _figures(log, name)]
-        if all(metric == "bypass" and value in (999, "999") for _, value, metric, _, _ in figures):
-            if figures:
-                message = f"{name}: this run was not scored (--predict_only)"
-                yield not_checked("log.not-scored", path, message)
-            return
-        settings = section(log, "configs", name)
-        plan = config.plan_of(log, name, partly_scored=scorers.scores_some_documents(settings))
-        stated = section(log, "results", name).get("sample_len")
-        if isinstance(stated, int) and plan.samples not in (None, stated):
-            message = f"says that {name} has {stated:,} samples, and also {plan.samples:,}"
-            yield failed("log.malformed", path, message)
-        reported = []
-        metrics: dict[str, dict[str, None]] = {}
-        for key, value, metric, filter, is_stderr in figures:
-            metrics.setdefault(filter, {})[metric] = None
-            formula = aggregates.metric_of(log, name, metric)
-            formula = aggregates.stderr_of(log, formula) if is_stderr else formula
-            kind: Any = "stderr" if is_stderr else "score"
-            reported.append(Reported(key, value, formula, metric, kind, filter))
-        keys = [(metric, filter) for filter in metrics for metric in metrics[filter]]
-        each_filter = [scorers.scorer_of(log, name, each, [*metrics[each]]) for each in metrics]
-        yield Task(
-            name=name,
-            source=path,
-            harness=HARNESS,
-            model=_model(log),
-            id_label="doc",
-            plan=plan,
-            setup=config.setup_of(log, name),
-            reported=reported,
-            scorers=each_filter,
-            code=scorers.scoring_code(log, name, each_filter, reported),
-            samples_file=samples_file,
-            samples=SampleStream(self._job, log, name, keys, samples_file)
-            if samples_file
-            else _NO_SAMPLES,
-        )
 
     def _by_hash(self, log: dict[str, Any], path: str, task: str) -> str:
         """Find samples that were renamed, by the hash that the results file has of their rows.
@@ -156,26 +150,57 @@ class _Runs:
         """The files of samples without a time stamp in their names, by the hash of their rows."""
         found: dict[str, list[str]] = {}
         fields = ("doc_hash", "prompt_hash", "target_hash")
-        for path in self._sample_like:
-            if not _SAMPLES_NAME.search(path):
+        for path in self._job.files(".jsonl", ".json"):
+            if not _SAMPLES_NAME.search(path) and self._is_like_samples(path):
                 with suppress(CheckError):
                     hashes = (str(row.get(f)) for _, row in self._job.rows(path) for f in fields)
                     found.setdefault(chain_hash(hashes), []).append(path)
         return found
 
-    @cached_property
-    def _by_name(self) -> files.SampleFiles:
-        return files.SampleFiles(self._job.files(".jsonl", ".json"))
+    def _is_like_samples(self, path: str) -> bool:
+        return bool(_SAMPLES_NAME.search(path)) or {"doc_id", "resps"} <= self._job.keys(path)
 
-    @cached_property
-    def _sample_like(self) -> list[str]:
-        return [
-            path
-            for path in self._job.files(".jsonl", ".json")
-            if path in self._used
-            or _SAMPLES_NAME.search(path)
-            or {"doc_id", "resps"} <= self._job.keys(path)
-        ]
+
+def _task(
+    job: Job, log: dict[str, Any], path: str, samples_files: dict[str, str], name: str
+) -> Iterator[Task | Finding]:
+    samples_file = samples_files[name]
+    figures = [(key, value, *_split(key)) for key, value in _figures(log, name)]
+    if all(metric == "bypass" and value in (999, "999") for _, value, metric, _, _ in figures):
+        if figures:
+            message = f"{name}: this run was not scored (--predict_only)"
+            yield not_checked("log.not-scored", path, message)
+        return
+    settings = section(log, "configs", name)
+    plan = config.plan_of(log, name, partly_scored=scorers.scores_some_documents(settings))
+    stated = section(log, "results", name).get("sample_len")
+    if isinstance(stated, int) and plan.samples not in (None, stated):
+        message = f"says that {name} has {stated:,} samples, and also {plan.samples:,}"
+        yield failed("log.malformed", path, message)
+    reported = []
+    metrics: dict[str, dict[str, None]] = {}
+    for key, value, metric, filter, is_stderr in figures:
+        metrics.setdefault(filter, {})[metric] = None
+        formula = aggregates.metric_of(log, name, metric)
+        formula = aggregates.stderr_of(log, formula) if is_stderr else formula
+        kind: Any = "stderr" if is_stderr else "score"
+        reported.append(Reported(key, value, formula, metric, kind, filter))
+    keys = [(metric, filter) for filter in metrics for metric in metrics[filter]]
+    each_filter = [scorers.scorer_of(log, name, each, [*metrics[each]]) for each in metrics]
+    yield Task(
+        name=name,
+        source=path,
+        harness=HARNESS,
+        model=_model(log),
+        id_label="doc",
+        plan=plan,
+        setup=config.setup_of(log, name),
+        reported=reported,
+        scorers=each_filter,
+        code=scorers.scoring_code(log, name, each_filter, reported),
+        samples_file=samples_file,
+        samples=SampleStream(job, log, name, keys, samples_file) if samples_file else _NO_SAMPLES,
+    )
 
 
 def _model(log: dict[str, Any]) -> str | None:

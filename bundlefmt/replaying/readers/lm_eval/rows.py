@@ -1,13 +1,14 @@
 """The rows of a samples file, in the layout of any release, and the hashes that they carry."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from hashlib import sha256
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 
-from bundlefmt.replaying.kit import TextError, convert, json_records, loads
+from bundlefmt.replaying.kit import TextError, convert, loads
 
 
 class _Request(msgspec.Struct, gc=False):
@@ -36,8 +37,24 @@ class Row(msgspec.Struct, gc=False):
     target_hash: str | None = None
 
 
-def read(stream: IO[bytes], metrics: Sequence[str], generated: bool) -> Iterator[tuple[int, Row]]:
-    """Yield each row with its line, which is 0 if it has no line of its own."""
+def decoded(
+    records: Iterable[tuple[int, bytes]], metrics: tuple[str, ...], generated: bool
+) -> list[Row]:
+    """Return the row of each record, which is a line number and some JSON."""
+    decoder, found = _decoder(metrics, generated), []
+    decode = decoder.decode
+    for number, line in records:
+        try:
+            if not line.isascii():
+                line.decode()
+            found.append(decode(line))
+        except (ValueError, RecursionError):
+            found.append(_convert(loads(line, number), decoder.type, number))
+    return found
+
+
+@lru_cache(maxsize=64)
+def _decoder(metrics: tuple[str, ...], generated: bool) -> "msgspec.json.Decoder[Any]":
     names = {f"score{index}": metric for index, metric in enumerate(metrics)}
     request = _Prompt if generated else _Request
     arguments: Any = dict[str, request] | list[list[Any]] | None  # type: ignore[valid-type]
@@ -48,21 +65,14 @@ def read(stream: IO[bytes], metrics: Sequence[str], generated: bool) -> Iterator
         rename=names,
         gc=False,
     )
-    decode = msgspec.json.Decoder(kind).decode
-    for number, line in json_records(stream):
-        try:
-            if not line.isascii():
-                line.decode()
-            row = decode(line)
-        except (ValueError, RecursionError):
-            row = _convert(loads(line, number), kind, number)
-        yield number, row
+    return msgspec.json.Decoder(kind)
 
 
-def _convert(value: Any, kind: type[Row], line: int) -> Row:
+def _convert(value: Any, kind: Any, line: int) -> Row:
     if not isinstance(value, dict):
         raise TextError("is not a JSON object", line)
-    return convert(value | {"doc": msgspec.Raw(json.dumps(value.get("doc")))}, kind, line)
+    row: Row = convert(value | {"doc": msgspec.Raw(json.dumps(value.get("doc")))}, kind, line)
+    return row
 
 
 def requests(row: Row) -> list[Sequence[Any]]:
@@ -71,8 +81,19 @@ def requests(row: Row) -> list[Sequence[Any]]:
     if not isinstance(arguments, dict):
         return arguments or []
     # By number, since a tool that sorts keys puts 10 before 2.
-    ordered = (arguments.get(f"gen_args_{index}") for index in range(len(arguments)))
-    return [msgspec.structs.astuple(request) for request in ordered if request]
+    ordered = filter(None, map(arguments.get, _request_names(len(arguments))))
+    return list(map(msgspec.structs.astuple, ordered))
+
+
+@lru_cache(maxsize=64)
+def _request_names(count: int) -> list[str]:
+    return [f"gen_args_{index}" for index in range(count)]
+
+
+def hashes(parsed: Sequence[Row]) -> Iterator[tuple[str, str, str]]:
+    """Yield the hashes of each row's document, prompt and target."""
+    targets = [text_hash(row.target) for row in parsed]
+    return zip(map(doc_hash, parsed), map(prompt_hash, parsed), targets, strict=True)
 
 
 def text_hash(value: Any) -> str:

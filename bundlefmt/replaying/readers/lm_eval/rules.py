@@ -32,10 +32,14 @@ class TaskRule:
         self._steps: list[filters.Step] = []
         self._score: Callable[..., dict[str, Any]] | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        anew = partial(TaskRule, chat=self._chat, textual=self._textual)
+        return anew, (self._config, self._settings, self._rules)
+
     def __call__(self, sample: Sample) -> dict[str, Any]:
         """Return the filtered responses, and those scores that there is a rule for."""
-        score = self._score or self._prepare()
-        doc, requests = sample.context
+        doc, requests, first = sample.context
+        score = self._score or self._prepare(*first)
         responses = sample.response
         answers = []
         for value in [[responses]] if type(responses) is str else responses:
@@ -49,7 +53,7 @@ class TaskRule:
         scores[FILTERED] = answers
         return scores
 
-    def _prepare(self) -> Callable[..., dict[str, Any]]:
+    def _prepare(self, first_target: Any, first_doc: bytes) -> Callable[..., dict[str, Any]]:
         config = self._config
         self._steps = [filters.build(step, self._rules, _FILTERS) for step in self._settings]
         self._metrics = {
@@ -62,7 +66,6 @@ class TaskRule:
             textual=self._textual,
         )
         self._setting = config["doc_to_target"]
-        self._list_targets: bool | None = None
         kind = config.get("output_type", "generate_until")
         if source := config.get("process_results"):
             self._score = partial(_custom, equivalents.process_results(source))
@@ -72,6 +75,10 @@ class TaskRule:
         elif kind == "generate_until":
             self._equal = ExactMatch(**self._metrics.get("exact_match", {}))
             self._choices = config.get("doc_to_choice")
+            # The harness goes by the first document in deciding whether targets are lists.
+            self._list_targets = self._choices is None and isinstance(
+                self._target(first_target, self._setting, first_doc), list
+            )
             self._score = self._generated
         elif kind == "multiple_choice":
             self._score = self._chosen
@@ -84,12 +91,9 @@ class TaskRule:
         if self._choices is not None:
             choices = targets.look_up(self._choices, doc, "list of choices")
             target = choices[self._target(target, self._setting, doc)]
-        elif self._list_targets is not False:
-            # The harness goes by the first document in deciding whether targets are lists.
+        elif self._list_targets and isinstance(answer, str):
             golds = self._target(target, self._setting, doc)
-            self._list_targets = self._list_targets or isinstance(golds, list)
-            if self._list_targets and isinstance(answer, str):
-                return {"exact_match": float(any(self._equal(answer, str(g)) for g in golds))}
+            return {"exact_match": float(any(self._equal(answer, str(g)) for g in golds))}
         if isinstance(answer, str):
             return {"exact_match": float(self._equal(answer, str(target)))}
         return {"exact_match": self._share_equal(answer, target)}

@@ -3,104 +3,101 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from hashlib import sha256
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from bundlefmt.replaying.kit import (
-    Conflict,
-    Job,
-    Message,
-    Note,
-    Reason,
-    Remarks,
-    Sample,
-    loads,
-)
-from bundlefmt.replaying.readers.lm_eval import releases, rows
-from bundlefmt.replaying.readers.lm_eval.config import may_change_documents, pipelines, section
+from bundlefmt.replaying.kit import Conflict, Message, Sample, loads
+from bundlefmt.replaying.readers.lm_eval import rows
+from bundlefmt.replaying.readers.lm_eval.config import may_change_documents
 from bundlefmt.replaying.readers.lm_eval.rows import Row
 from bundlefmt.replaying.readers.lm_eval.rules import FILTERED
 from bundlefmt.replaying.readers.lm_eval.scorers import scores_some_documents
 
+Record = tuple[int, bytes]
+"""A row's line, which is 0 if it has none of its own, and its JSON."""
+
 _NUMPY_ARRAY = re.compile(r"\[[-+.\deinfa\s]+\]")
 _NUMPY_TRUTHS = {"True": True, "False": False}
-_PROCESS_COUNTS = (*range(1, 17), 24, 32, 64, 128)
 _MOST_ADDED_KEYS = 8
 
 
-class SampleStream:
-    """Streams the samples file of one task. `keys` are its reported (metric, filter) pairs."""
+class Noted(NamedTuple):
+    """What some rows show of their file as a whole."""
+
+    hashes: str
+    """The three hashes of each row, one after another."""
+    rows: int
+    name_filters: bool
+    single_precision: bool
+
+
+class RowParser:
+    """Parses any rows of one file. `first` is its first row, by which some things are decided."""
 
     def __init__(
-        self, job: Job, log: dict[str, Any], task: str, keys: Sequence[tuple[str, str]], path: str
+        self, config: dict[str, Any], metrics: Iterable[str], first: Record, *, in_full: bool
     ) -> None:
-        self._job, self._log, self._path = job, log, path
-        self._config = config = section(log, "configs", task)
-        self._stated_hash = section(log, "task_hashes").get(task)
+        self._config, self._in_full = config, in_full
         self._generated = config.get("output_type") == "generate_until"
-        # The harness replaces a document's images by their hashes after it has hashed it.
-        self._has_media = any(config.get(key) for key in ("doc_to_image", "doc_to_audio"))
+        self._has_media = has_media(config)
         # A metric named like a field of the row would have overwritten that field.
-        self._metrics = [m for m in dict.fromkeys(m for m, _ in keys) if _is_free_name(m)]
-        names = [*(pipelines(config) if config else ()), *(name for _, name in keys)]
-        self._filters = list(dict.fromkeys(names))
+        self._metrics = tuple(filter(_is_free_name, dict.fromkeys(metrics)))
         self._custom_scores = scores_some_documents(config)
         constant = config.get("doc_to_target")
         fixed = isinstance(constant, int | list) and not self._custom_scores
         self._fixed_target = str(constant) if fixed else None
-        figures = section(log, "results", task).values() if self._custom_scores else ()
-        self._single_precision = any(map(_is_single_precision, figures))
-        self._rows_name_filters = True
+        self._single_precision = False
+        (row,) = self.rows([first])
+        self.names_filter = bool(row.filter)
+        self._first = row.target, bytes(row.doc)
+        # The harness writes `doc_id` first, so rows in key order have been written again.
+        keys = list(loads(first[1]))
+        self._keys_are_sorted = keys == sorted(keys)
 
-    def __call__(self) -> Iterator[Sample | Remarks]:
-        chain, count = sha256(), 0
+    def rows(self, records: Iterable[Record]) -> list[Row]:
+        return rows.decoded(records, self._metrics, self._generated)
+
+    def samples(self, default_filter: str, records: Sequence[Record]) -> tuple[list[Sample], Noted]:
+        """Parse rows. One that names no filter is under `default_filter`."""
         names = (FILTERED, *self._metrics)
         values = attrgetter(FILTERED, *(f"score{at}" for at in range(len(self._metrics))), "doc_id")
         numpy_text = self._custom_scores or "brier_score" in names
-        for line, row, filter in self._rows():
-            count += 1
+        generated, first, fixed_target = self._generated, self._first, self._fixed_target
+        parsed, samples = self.rows(records), []
+        chain: list[str] = []
+        for (line, _), row, hashes in zip(records, parsed, rows.hashes(parsed), strict=True):
             doc = bytes(row.doc)
-            hashes = rows.doc_hash(row), rows.prompt_hash(row), rows.text_hash(row.target)
             digests = hashes[0], hashes[2]
-            conflicts: list[Conflict] = []
-            if hashes != (row.doc_hash, row.prompt_hash, row.target_hash):
+            conflicts: Sequence[Conflict] = ()
+            if hashes == (row.doc_hash, row.prompt_hash, row.target_hash):
+                chain += hashes
+            else:
                 doc, digests, conflicts = self._explain_hashes(row, doc, hashes)
-            if self._fixed_target is not None and str(row.target) != self._fixed_target:
-                conflicts.append(Conflict("target", row.target, self._config["doc_to_target"]))
-            chain.update(f"{row.doc_hash or hashes[0]}{hashes[1]}{hashes[2]}".encode())
+                chain += (row.doc_hash or hashes[0], hashes[1], hashes[2])
+            if fixed_target is not None and str(row.target) != fixed_target:
+                fixed = Conflict("target", row.target, self._config["doc_to_target"])
+                conflicts = [*conflicts, fixed]
             scores = dict(zip(names, values(row)))  # noqa: B905
             if numpy_text:
                 scores.update((name, self._number(scores[name])) for name in self._metrics)
             response = row.resps
-            try:
-                [[text]] = response
-                response = text if self._generated and type(text) is str else response
-            except (TypeError, ValueError):
-                pass
-            context = (doc, () if self._generated else rows.requests(row))
+            if generated:
+                try:
+                    [[text]] = response
+                    response = text if type(text) is str else response
+                except (TypeError, ValueError):
+                    pass
+            context = doc, () if generated else rows.requests(row), first
             sample = Sample(
-                row.doc_id, response, row.target, scores, None, context, line, filter, digests,
-                conflicts,
+                row.doc_id, response, row.target, scores, None, context, line,
+                row.filter or default_filter, digests, conflicts,
             )  # fmt: skip
-            if self._job.full_samples:
+            if self._in_full:
                 self._add_details(sample, row, doc)
-            yield sample
-        yield self._remarks(chain.hexdigest(), count)
-
-    def _rows(self) -> Iterator[tuple[int, Row, str]]:
-        """Before 0.4.8 rows name no filter: a document's nth row is under the nth filter."""
-        seen: dict[int | str, int] = {}
-        with self._job.open(self._path, decompress=True) as stream:
-            for line, row in rows.read(stream, self._metrics, self._generated):
-                filter = row.filter
-                if not filter:
-                    self._rows_name_filters = False
-                    seen[row.doc_id] = nth = seen.get(row.doc_id, -1) + 1
-                    filter = self._filters[min(nth, len(self._filters) - 1)]
-                yield line, row, filter
+            samples.append(sample)
+        name_filters = all(row.filter for row in parsed)
+        return samples, Noted("".join(chain), len(parsed), name_filters, self._single_precision)
 
     def _explain_hashes(
         self, row: Row, doc: bytes, hashes: tuple[str, str, str]
@@ -121,18 +118,12 @@ class SampleStream:
                 conflicts.append(Conflict(field, logged, actual))
         return doc, (doc_hash, hashes[2]), conflicts
 
-    @cached_property
-    def _keys_are_sorted(self) -> bool:
-        """The harness writes `doc_id` first, so rows in key order have been written again."""
-        keys = list(next(self._job.rows(self._path))[1])
-        return keys == sorted(keys)
-
     def _number(self, score: Any) -> Any:
         """Return a score that the harness logged as text because it was one of NumPy's types."""
         if isinstance(score, list):
             return [self._array(each) for each in score]
         if not isinstance(score, str):
-            self._single_precision = self._single_precision or _is_single_precision(score)
+            self._single_precision = self._single_precision or is_single_precision(score)
             return score
         try:
             number = _NUMPY_TRUTHS[score] if score in _NUMPY_TRUTHS else float(score)
@@ -150,49 +141,6 @@ class SampleStream:
             return value
         self._single_precision = True  # NumPy prints eight digits.
         return numbers
-
-    def _remarks(self, chain: str, count: int) -> Remarks:
-        stated = self._stated_hash
-        reordered = stated not in (None, chain) and stated in self._hashes_in_original_order()
-        defect = subset = None
-        # --samples is newer than the rows' `filter`, and 0.4.10 began to state its true size.
-        may_be_subset = self._rows_name_filters and releases.release_of(self._log) < (0, 4, 10)
-        may_be_subset = may_be_subset and not section(self._log, "config").get("limit")
-        if stated not in (None, chain) and not reordered:
-            message = f"{self._path} does not have the rows that `task_hashes` was made from"
-            defect = Reason("claim.other-samples", message)
-        elif stated and may_be_subset:
-            why = "this release states the full size for a run on chosen documents (--samples)"
-            subset = Reason("claim.subset", why)
-        notes = []
-        if self._has_media:
-            message = "has documents with images or audio, whose hashes cannot be computed again"
-            notes.append(Note("log.unhashed", self._path, message))
-        return Remarks(
-            defect=defect,
-            subset=subset,
-            reordered=reordered,
-            # Adding 32-bit floats one by one can lose up to one part in 2**24 each time.
-            precision=(count + 16) * 2**-24 if self._single_precision else 0.0,
-            notes=notes,
-        )
-
-    def _hashes_in_original_order(self) -> Iterator[str]:
-        """Yield what `task_hashes` would be if the rows were in the order that the harness writes.
-
-        That order is by process, then by filter, then by document. Processes take turns at the
-        documents, and the log does not say how many there were.
-        """
-        order = {name: at for at, name in enumerate(self._filters)}
-        found = [
-            (order.get(filter, len(order)), row.doc_id, _logged_hashes(row))
-            for _, row, filter in self._rows()
-        ]
-        ids = sorted({id for _, id, _ in found}, key=lambda id: (isinstance(id, str), id))
-        place = {id: at for at, id in enumerate(ids)}
-        for count in _PROCESS_COUNTS:
-            found.sort(key=lambda row: (place[row[1]] % count, row[0], place[row[1]]))
-            yield chain_hash(hashes for _, _, hashes in found)
 
     def _add_details(self, sample: Sample, row: Row, doc: bytes) -> None:
         requests = rows.requests(row)
@@ -214,21 +162,17 @@ class SampleStream:
         return continuations
 
 
-def chain_hash(row_hashes: Iterable[str]) -> str:
-    """Return the entry of `task_hashes` for rows whose three hashes are given, joined, in order."""
-    return sha256("".join(row_hashes).encode(errors="replace")).hexdigest()
+def has_media(config: dict[str, Any]) -> bool:
+    """The harness replaces a document's images by their hashes after it has hashed it."""
+    return any(config.get(key) for key in ("doc_to_image", "doc_to_audio"))
 
 
-def _is_single_precision(value: Any) -> bool:
+def is_single_precision(value: Any) -> bool:
     """Tell whether a number has just the 24 bits of a 32-bit float, and is no short fraction."""
     if not isinstance(value, float):
         return False
     mantissa = math.frexp(value)[0]
     return (mantissa * 2**24).is_integer() and not (mantissa * 2**14).is_integer()
-
-
-def _logged_hashes(row: Row) -> str:
-    return f"{row.doc_hash}{row.prompt_hash}{row.target_hash}"
 
 
 def _without_added_keys(doc: Any, logged_hash: str | None) -> bytes | None:

@@ -1,10 +1,11 @@
 """Which rules to try on a task's rows, given its logged settings and the release."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from bundlefmt.replaying.kit import Reason, Reported, Scorer, ScoringCode
+from bundlefmt.replaying.kit import Reason, Reported, Sample, Scorer, ScoringCode, is_quick
 from bundlefmt.replaying.readers.lm_eval import equivalents, releases
 from bundlefmt.replaying.readers.lm_eval.config import (
     TAKE_FIRST,
@@ -15,8 +16,11 @@ from bundlefmt.replaying.readers.lm_eval.config import (
     section,
     shown,
 )
+from bundlefmt.replaying.readers.lm_eval.filters import DEFAULT_PATTERN
 from bundlefmt.replaying.readers.lm_eval.rules import FILTERED, TaskRule
 
+# These only pick a part of the response, so what is quick on the whole is quick on their result.
+_PLAIN_FILTERS = ("regex", "take_first", "remove_whitespace")
 _CHOICE_FILTERS = {"multi_choice_regex", "MultiChoiceRegexFilter"}
 
 
@@ -60,9 +64,32 @@ def scorer_of(log: dict[str, Any], task: str, filter: str, metrics: Sequence[str
         when_absent="unscored" if scores_some_documents(config) else "mismatch",
         # `take_first` alone runs no pattern, but `exact_match` may.
         timed=steps != TAKE_FIRST or "regexes_to_ignore" in str(config.get("metric_list")),
+        is_quick=_quick_test(config, steps),
         compares=output_type in ("generate_until", "multiple_choice"),
         setup=_setup(config, filter),
     )
+
+
+def _quick_test(config: dict[str, Any], steps: Any) -> Callable[[Sample], bool] | None:
+    """Return the test for samples that need no time limit, if the task is of the plain kind."""
+    names = [step.get("function") for step in steps]
+    is_plain = all(name in _PLAIN_FILTERS for name in names) and names[-1:] == ["take_first"]
+    if not is_plain or config.get("doc_to_choice") is not None or config.get("process_results"):
+        return None
+    patterns = [s.get("regex_pattern", DEFAULT_PATTERN) for s in steps if s["function"] == "regex"]
+    for entry in objects(config.get("metric_list")):
+        ignored = entry.get("regexes_to_ignore") or []
+        patterns += 2 * ignored if isinstance(ignored, list) else [None]  # For answer and target.
+    # A filter may put a text of its own in the place of the response.
+    own_texts = " ".join(str(step.get("fallback", "")) for step in steps)
+    return partial(_is_quick, patterns, own_texts)
+
+
+def _is_quick(patterns: list[Any], own_texts: str, sample: Sample) -> bool:
+    response, target = sample.response, sample.target
+    if type(response) is not str or type(target) is not str or target.startswith("["):
+        return False
+    return is_quick(f"{response} {target} {own_texts}", patterns)
 
 
 def scoring_code(

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -23,11 +24,12 @@ _NO_SAMPLES = kit.Reason(
 )
 
 Found = Iterator[kit.Task | kit.Group | kit.Finding]
+_FoundInRun = Iterator[kit.Task | kit.Group | kit.Memo]
+"""A memo is the path of samples that were used."""
 
 
 def read(job: kit.Job) -> Found:
     by_name = {kit.without_compression(p).lower(): p for p in job.files(".json", ".jsonl")}
-    used: set[str] = set()
     results = [
         path
         for path in job.files(".json")
@@ -37,7 +39,11 @@ def read(job: kit.Job) -> Found:
             and (_has_samples(path, by_name) or "configs" in job.keys(path))
         )
     ]
-    yield from kit.each_file(results, partial(_read_run, job, by_name, used))
+    sizes: Counter[str] = Counter()
+    for name, path in by_name.items() if results else ():
+        sizes[name.rpartition("samples_")[0]] += job.size(path)
+    read_run = partial(_read_run, job, by_name)
+    used = set((yield from job.each_file(read_run, {p: sizes[_prefix(p)] for p in results})))
     runs = {_prefix(path) for path in results}
     for path in by_name.values():
         if _SAMPLES_NAME.search(path) and path not in used:
@@ -56,7 +62,7 @@ def _has_samples(path: str, by_name: dict[str, str]) -> bool:
     return any(name.startswith(f"{_prefix(path)}samples_") for name in by_name)
 
 
-def _read_run(job: kit.Job, by_name: dict[str, str], used: set[str], path: str) -> Found:
+def _read_run(job: kit.Job, by_name: dict[str, str], path: str) -> _FoundInRun:
     try:
         log = job.read(path)
     except kit.CheckError:
@@ -74,7 +80,7 @@ def _read_run(job: kit.Job, by_name: dict[str, str], used: set[str], path: str) 
     names = dict.fromkeys((*log["results"], *(log.get("groups") or ())))
     for name in (each for each in names if each not in grouping and _figures(log, each)):
         samples_file = _samples_file(by_name, path, name)
-        used.add(samples_file)
+        yield kit.Memo(samples_file)
         yield _task(job, log, path, name, samples_file, model)
     for name in (each for each in names if each in grouping and _figures(log, each)):
         figures = [_group_figure(key, value) for key, value in _figures(log, name)]

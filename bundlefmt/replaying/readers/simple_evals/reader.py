@@ -32,10 +32,12 @@ def read(job: kit.Job) -> Iterator[kit.Task | kit.Finding]:
     for path in sorted(set(documents.values()) - {*runs, *runs.values()}):
         if _NAME.match(posixpath.basename(path)) and "score" in job.keys(path):
             runs[path] = None
-    yield from kit.each_file(runs, lambda path: _read_run(job, path, runs[path]))
+    sizes = {path: job.size(full or path) for path, full in runs.items()}
+    yield from job.each_file(partial(_read_run, job, runs), sizes)
 
 
-def _read_run(job: kit.Job, path: str, full: str | None) -> Iterator[kit.Task]:
+def _read_run(job: kit.Job, runs: dict[str, str | None], path: str) -> Iterator[kit.Task]:
+    full = runs[path]
     log = job.read(full) if full else {}
     copies = [job.read(path)] if path != full else []
     if full:

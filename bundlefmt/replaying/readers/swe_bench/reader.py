@@ -42,10 +42,21 @@ def read(job: kit.Job) -> Found:
     ]
     if len(summaries) == len(unused) == 1 and folders[summaries[0]] is None:
         folders[summaries[0]] = unused.pop()  # It was renamed, and nothing else could be meant.
-    yield from kit.each_file(summaries, lambda path: _read_run(job, path, folders[path], runs))
+    sizes = {path: _size(job, runs[f] if f is not None else {}) for path, f in folders.items()}
+    yield from job.each_file(partial(_read_summary, job, folders, runs), sizes)
     for folder in unused:
         message = "holds reports of SWE-bench that no summary here reports on"
         yield kit.not_checked("log.unread", folder or ".", message, required=False)
+
+
+def _size(job: kit.Job, instances: files.Instances) -> int:
+    return sum(job.size(*own.values()) for own in instances.values())
+
+
+def _read_summary(
+    job: kit.Job, folders: dict[str, str | None], runs: dict[str, files.Instances], path: str
+) -> Found:
+    return _read_run(job, path, folders[path], runs)
 
 
 def _is_summary(keys: frozenset[str]) -> bool:

@@ -32,16 +32,19 @@ def read(job: kit.Job) -> Iterator[kit.Task | kit.Finding]:
         or {"results", "trial_name", "is_resolved"} <= job.keys(path)  # It is cut off.
         or (_run_of(path) in plans and kit.without_compression(path).endswith("results.json"))
     ]
-
-    def read_run(path: str) -> Iterator[kit.Task | kit.Finding]:
-        alone = [posixpath.dirname(each) for each in runs].count(posixpath.dirname(path)) == 1
-        own = copies.get(posixpath.dirname(path), []) if alone else []
-        return _read_run(job, path, plans.get(_run_of(path)), [c for c in own if c != path])
-
-    yield from kit.each_file(runs, read_run)
+    folders = Counter(map(posixpath.dirname, runs))
+    own = {folder: copies.get(folder, []) for folder, count in folders.items() if count == 1}
+    yield from job.each_file(partial(_read_results, job, plans, own), runs)
     for run, path in plans.items():
         if "n_concurrent_trials" in job.keys(path) and run not in map(_run_of, runs):
             yield kit.not_checked("log.unread", path, "is of a run whose results.json is not here")
+
+
+def _read_results(
+    job: kit.Job, plans: dict[str, str], copies: dict[str, list[str]], path: str
+) -> Iterator[kit.Task | kit.Finding]:
+    own = [each for each in copies.get(posixpath.dirname(path), ()) if each != path]
+    return _read_run(job, path, plans.get(_run_of(path)), own)
 
 
 def _run_of(path: str) -> str:

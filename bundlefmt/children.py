@@ -1,0 +1,202 @@
+"""Child processes that run the functions they are sent, and leave their parent's state alone.
+
+`multiprocessing` does not suit a library: it imports the host's main module again, or forks a host
+that has threads, and it leaves helper processes behind. A child here is forked only where that is
+safe, in a Linux process with one thread. Otherwise it is a new interpreter, which takes about
+0.1 s longer to be ready.
+"""
+
+import gc
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import IO, TypeVar, cast
+
+R = TypeVar("R")
+
+_PIPE_SIZE = 1 << 20
+_LENGTH = 8  # The bytes in which a message states its length.
+_READY = b"ready"
+_is_ours = False
+
+
+class Unavailable(ChildProcessError):
+    """No child could be started, or a call could not be sent to it. The call did not run."""
+
+
+class Lost(ChildProcessError):
+    """A child ended in the middle of a call."""
+
+
+def owns_process() -> bool:
+    """Tell whether this library started this process, and so may set its timers and handlers."""
+    return _is_ours
+
+
+def adopt_process() -> None:
+    """Mark a process that this library has started. The library never prints, so it is muted."""
+    global _is_ours
+    _is_ours = True
+    warnings.simplefilter("ignore")
+
+
+def can_fork() -> bool:
+    """Tell whether this process has just one thread, those of C libraries counted."""
+    if sys.platform != "linux" or threading.active_count() > 1:
+        return False
+    with suppress(OSError):
+        for _ in range(10):  # A thread that was just joined takes a moment to leave the list.
+            if len(os.listdir("/proc/self/task")) == 1:
+                return True
+            time.sleep(0.0002)
+    return False
+
+
+class Child:
+    """One child process, which serves one thread at a time. Close it when it has done its work."""
+
+    def __init__(self) -> None:
+        self._is_ready = False
+        try:
+            self._requests, self._replies, self.kill, self._wait = (
+                _fork() if can_fork() else _spawn()
+            )
+        except OSError as error:
+            raise Unavailable(f"no child process could be started ({error})") from None
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):  # A larger pipe takes fewer turns to fill.
+                for pipe in (self._requests, self._replies):
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+
+    def call(self, function: Callable[[], R]) -> R:
+        """Return what `function` returns in the child, or raise what it raises there."""
+        self._is_ready = self._is_ready or _receive(self._replies) == _READY
+        if not self._is_ready:
+            raise Unavailable(f"{sys.executable} could not be started as a child process")
+        try:
+            request = pickle.dumps(function)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise Unavailable(f"its work cannot be sent to a child process ({error})") from None
+        with suppress(OSError):  # The missing reply says that the child is gone.
+            _send(self._requests, request)
+        del request
+        if (reply := _receive(self._replies)) is None:
+            raise Lost("a child process was killed, perhaps because there is not enough memory")
+        result, failure = pickle.loads(reply)
+        if failure:
+            raise failure
+        return cast(R, result)
+
+    def close(self) -> None:
+        self.kill()
+        for close in (self._requests.close, self._replies.close, self._wait):
+            with suppress(OSError):
+                close()
+        self.kill = self._wait = lambda: None  # Its id may now be another process's.
+
+
+_Started = tuple[IO[bytes], IO[bytes], Callable[[], object], Callable[[], object]]
+"""The pipes to and from a child, and the calls that kill it and that wait for it."""
+
+
+def _fork() -> _Started:
+    assert sys.platform != "win32"
+    parent = os.getpid()
+    their_requests, requests = os.pipe()
+    replies, their_replies = os.pipe()
+    try:
+        if (pid := os.fork()) == 0:
+            gc.freeze()  # The host's garbage may have finalizers, which are for the host to run.
+            os.close(requests)
+            os.close(replies)
+            _serve(their_requests, their_replies)
+    except BaseException:
+        if os.getpid() == parent:
+            os.close(requests)
+            os.close(replies)
+        raise
+    finally:
+        if os.getpid() != parent:  # The child must never return into the host's code.
+            os._exit(0)
+        os.close(their_requests)
+        os.close(their_replies)
+
+    def kill() -> None:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+    return open(requests, "wb"), open(replies, "rb"), kill, partial(os.waitpid, pid, 0)
+
+
+def _spawn() -> _Started:
+    from subprocess import DEVNULL, PIPE, Popen
+
+    # In a frozen or embedded program, `sys.executable` is the host itself.
+    name = os.path.basename(sys.executable or "").lower()
+    if getattr(sys, "frozen", False) or not name.startswith(("python", "pypy")):
+        raise OSError(f"{sys.executable!r} is no Python interpreter")
+    # -P keeps the working folder, which may be an extracted bundle, off the import path.
+    path = [*filter(None, sys.path), os.path.dirname(os.path.dirname(__file__))]
+    code = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as c; c._serve_stdio()"
+    command = [sys.executable, "-P", "-c", code, *path]
+    process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+    assert process.stdin and process.stdout
+    return process.stdin, process.stdout, process.kill, process.wait
+
+
+def _serve_stdio() -> None:
+    replies = os.dup(1)
+    os.dup2(2, 1)  # What a plug-in prints must not be taken for a reply.
+    _serve(0, replies)
+
+
+def _serve(requests: int, replies: int) -> None:
+    adopt_process()
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C it is the parent that stops us.
+    gc.set_threshold(50_000)  # Work builds long lists, which the collector would keep rescanning.
+    with suppress(OSError), open(requests, "rb") as source, open(replies, "wb") as sink:
+        _send(sink, _READY)
+        while (request := _receive(source)) is not None:
+            _send(sink, _reply_to(request))
+
+
+def _reply_to(request: bytes) -> bytes:
+    try:
+        function = pickle.loads(request)
+    except Exception as error:
+        return pickle.dumps((None, Unavailable(f"a child process cannot load its work ({error})")))
+    try:
+        return pickle.dumps((function(), None))
+    except Exception as error:
+        with suppress(Exception):
+            pickle.loads(reply := pickle.dumps((None, error)))
+            return reply
+        return pickle.dumps((None, RuntimeError(f"{type(error).__name__}: {error}")))
+
+
+def _send(pipe: IO[bytes], message: bytes) -> None:
+    pipe.write(len(message).to_bytes(_LENGTH))
+    pipe.write(message)
+    pipe.flush()
+
+
+def _receive(pipe: IO[bytes]) -> bytes | None:
+    """Return the next message, or None if the other end is gone."""
+    length = int.from_bytes(pipe.read(_LENGTH))
+    message = pipe.read(length) if length < 1 << 40 else b""
+    return message if length and len(message) == length else None

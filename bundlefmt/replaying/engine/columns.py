@@ -1,0 +1,119 @@
+"""What is kept of a stretch of samples: their ids, scores and faults, as columns.
+
+The columns of one stretch can be added to those of the stretch before it. So a task's samples can
+be read in batches, by several processes, and give what one pass over them gives.
+"""
+
+import json
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, MutableSequence, Sequence
+from itertools import compress, count
+from typing import Any
+
+from bundlefmt.replaying import datasets
+from bundlefmt.replaying.engine.rescoring import Fault, Rescorer
+from bundlefmt.replaying.model import Sample, ScoreEdit
+
+_COMMON = {0.0: 0.0, 1.0: 1.0}  # Most scores are one of these, and can share one object.
+
+
+class Block:
+    """The samples under one filter. A sample is known by its place among them."""
+
+    def __init__(self, score_names: Iterable[str], rescorers: list[Rescorer]) -> None:
+        self.rescorers = rescorers
+        self.ids: MutableSequence[Any] = array("q")  # It becomes a list if any id is no integer.
+        self.epochs: list[int] = []
+        self.metadata: list[dict[str, Any] | None] = []
+        self.scores: dict[str, list[Any]] = {name: [] for name in score_names}
+        self.conflicts: list[Fault] = []
+        self.errored: set[int] = set()
+        self.invalidated: dict[int, str] = {}
+        self.edits: dict[int, dict[str, ScoreEdit]] = {}
+        self.cut_off = self.empty = self.untraced = 0
+
+    def keys(self) -> Iterator[tuple[str, int]]:
+        """Yield each sample's id, as text, and its epoch."""
+        return zip(map(str, self.ids), self.epochs, strict=True)
+
+    def add(self, samples: Sequence[Sample]) -> None:
+        start = len(self.ids)
+        self._extend(
+            [each.id for each in samples],
+            [each.epoch for each in samples],
+            [each.metadata for each in samples],
+            {name: [each.scores.get(name) for each in samples] for name in self.scores},
+        )
+        for rescorer in self.rescorers:
+            rescorer.check(start, samples)
+        unusual = [
+            (s.error or s.conflicts or s.cut_off or s.untraced or s.invalidated or s.edits)
+            or (type(s.response) is str and (not s.response or s.response.isspace()))
+            for s in samples
+        ]
+        for place in compress(count(), unusual):
+            self._add_flags(start + place, samples[place])
+
+    def absorb(self, later: "Block") -> None:
+        """Add the block of the samples that come next, apart from what its rescorers found."""
+        start = len(self.ids)
+        self._extend(later.ids, later.epochs, later.metadata, later.scores)
+        self.conflicts += later.conflicts
+        self.errored.update(start + place for place in later.errored)
+        self.invalidated.update((start + place, why) for place, why in later.invalidated.items())
+        self.edits.update((start + place, edits) for place, edits in later.edits.items())
+        self.cut_off += later.cut_off
+        self.empty += later.empty
+        self.untraced += later.untraced
+
+    def _extend(
+        self,
+        ids: Sequence[Any],
+        epochs: list[int],
+        metadata: list[Any],
+        scores: Mapping[str, list[Any]],
+    ) -> None:
+        if type(self.ids) is array and type(ids) is not array and not _fit_in_64_bits(ids):
+            self.ids = list(self.ids)
+        self.ids.extend(ids)
+        self.epochs += epochs
+        self.metadata += metadata
+        for name, column in self.scores.items():
+            column += [_COMMON.get(v, v) if type(v) is float else v for v in scores[name]]
+
+    def _add_flags(self, index: int, sample: Sample) -> None:
+        self.conflicts += [Fault.of(sample, each) for each in sample.conflicts]
+        if sample.error:
+            self.errored.add(index)
+        elif type(sample.response) is str and not sample.response.strip():
+            self.empty += 1
+        self.cut_off += sample.cut_off
+        self.untraced += sample.untraced
+        if sample.invalidated:
+            self.invalidated[index] = sample.invalidated
+        if sample.edits:
+            self.edits[index] = sample.edits
+
+
+def _fit_in_64_bits(ids: Sequence[Any]) -> bool:
+    return set(map(type, ids)) <= {int} and max(map(abs, ids), default=0) < 1 << 63
+
+
+def places_by_filter(samples: Sequence[Sample]) -> dict[str, Sequence[int]]:
+    """Return where the samples of each filter stand in a list."""
+    filters = [each.filter for each in samples]
+    if filters and filters.count(filters[0]) == len(filters):
+        return {filters[0]: range(len(filters))}
+    places: dict[str, list[int]] = {}
+    for place, filter in enumerate(filters):
+        places.setdefault(filter, []).append(place)
+    return dict(places)
+
+
+def digest_line(sample: Sample) -> str:
+    """Return a sample's line of the dataset digest."""
+    if digests := sample.digests:
+        quoted = f'"{sample.id}"' if type(sample.id) is int else json.dumps(sample.id)
+        return f"{digests[0]} {digests[1]} {quoted}\n"
+    target = [""] if sample.target is None else sample.target
+    return datasets.line(sample.id, sample.question, target)

@@ -1,0 +1,279 @@
+"""One tree on many processes: the report is that of one process."""
+
+import json
+import os
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+import bundlefmt
+import needs
+from bundlefmt import children, processes
+from bundlefmt.api.replay_request import ReplayRequest
+from bundlefmt.replaying import batches, timeouts
+from bundlefmt.replaying.engine import settings, tally
+from bundlefmt.replaying.kit import METRICS, Memo, Reported, Sample, Task
+from replaying.logs import EXAMPLE, edited_json, edited_rows, inspect_log, one, write_eval
+from replaying.readers.editing import RUNS
+from support import cli, write_tree
+
+BATCH, LOGS, KEYS, MEMBERS = "_Stretch", "_Read", "dict", "list"
+
+
+@pytest.fixture
+def shared(monkeypatch):
+    """Share out even the smallest work. Return the kind of each part that was sent, in order."""
+    monkeypatch.setattr(processes, "SHARE", 1)
+    for module in (batches, tally):
+        monkeypatch.setattr(module, "BATCH_BYTES", 20_000)
+    outcome, kinds = processes._outcome, []
+
+    def noted(item, wait):
+        found = outcome(item, wait)
+        if wait:
+            kinds.append("redone" if found[1] is None else type(found[1]).__name__)
+        return found
+
+    monkeypatch.setattr(processes, "_outcome", noted)
+    return kinds
+
+
+def alone(path, **options):
+    """Replay as a small job does: in one process, and each file in one batch."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "BATCH_BYTES", 1 << 30)
+        patch.setattr(tally, "BATCH_BYTES", 1 << 30)
+        return bundlefmt.replay(path, jobs=1, **options).to_json()
+
+
+def in_batches(path, **options):
+    """Replay as `table` does, which keeps whole tasks here and shares only their samples."""
+    return ReplayRequest(jobs=2, **options).run(path).report.to_json()
+
+
+def by_logs(path, **options):
+    return bundlefmt.replay(path, jobs=2, **options).to_json()
+
+
+@pytest.fixture
+def honest(tmp_path):
+    for name in ("harbor", "helm", "lmms-eval", "promptfoo", "simple-evals", "swe-bench"):
+        shutil.copytree(RUNS / name, tmp_path / "runs" / name)
+    for name in ("a", "b", "c"):
+        shutil.copytree(EXAMPLE / "results", tmp_path / "runs" / name)
+    return tmp_path / "runs"
+
+
+def long_inspect_log(count=700):
+    rows = [(n, 1, f"it is {n % 7}", str(n % 5), "CI"[n % 7 != n % 5]) for n in range(count)]
+    return inspect_log(rows, {"accuracy": sum(row[-1] == "C" for row in rows) / count})
+
+
+def test_every_harness_is_read_elsewhere_from_a_folder_and_from_a_bundle(honest, shared, tmp_path):
+    bundlefmt.pack(honest, tmp_path / "runs.bundle")
+    for path in (honest, tmp_path / "runs.bundle"):
+        shared.clear()
+        assert by_logs(path) == alone(path)
+        assert {LOGS, KEYS} <= set(shared) <= {LOGS, KEYS, BATCH}
+
+
+@pytest.mark.parametrize("folder", ["lm-eval", "inspect", "public"])
+def test_real_runs(folder, shared):
+    expected = alone(needs.data(folder))
+    assert by_logs(needs.data(folder)) == expected and LOGS in shared
+    assert in_batches(needs.data(folder)) == expected and BATCH in shared
+    assert "redone" not in shared
+
+
+def test_the_vectors_with_all_their_forgeries(tmp_path, shared):
+    cases = json.loads((needs.ROOT / "vectors/replay/cases.json").read_bytes())["cases"]
+    for number, case in enumerate(cases):
+        if case["code"] != "claim.slow":
+            write_tree(tmp_path / str(number), case["files"])
+    assert by_logs(tmp_path) == alone(tmp_path)
+    assert LOGS in shared and "redone" not in shared
+
+
+@pytest.mark.parametrize("name", ["log.eval", "log.json"])
+def test_the_samples_of_one_log_with_faults_in_several_batches(tmp_path, shared, name):
+    log = long_inspect_log()
+    log["samples"][3]["scores"]["match"]["value"] = "I"
+    log["samples"][400]["error"] = {"message": "it broke"}
+    log["samples"][500]["invalidation"] = {"reason": "a leak"}
+    log["samples"][650]["scores"]["match"]["history"] = [{"value": "C"}, {"value": "I"}]
+    log["samples"][690]["scores"]["match"]["value"] = "C"
+    if name.endswith(".eval"):
+        write_eval(tmp_path / name, log)
+    else:
+        write_tree(tmp_path, {name: json.dumps(log)})
+    report = by_logs(tmp_path)
+    assert report == alone(tmp_path) and shared.count(BATCH) > 3 and "redone" not in shared
+    named = [each["sample"] for each in report["claims"][0]["mismatches"]]
+    assert named == ["sample 3", "sample 650", "sample 690"]
+
+
+def test_the_control_and_the_pins_do_not_depend_on_the_batches(tmp_path, shared):
+    write_eval(tmp_path / "log.eval", log := long_inspect_log())
+    report = by_logs(tmp_path / "log.eval")
+    assert report == alone(tmp_path / "log.eval") and 0 < report["claims"][0]["control"] < 0.5
+    bundlefmt.pin(tmp_path / "log.eval", pins := tmp_path / "pins.toml", jobs=2)
+    assert alone(tmp_path / "log.eval", pins=pins)["ok"]
+    log["samples"][600]["input"] = "An easier question"
+    for name in "abc":
+        write_eval(tmp_path / f"{name}.eval", log)
+    expected = alone(tmp_path, pins=pins)
+    assert "1 question differs: 600" in json.dumps(expected)
+    assert by_logs(tmp_path, pins=pins) == in_batches(tmp_path, pins=pins) == expected
+    assert {LOGS, BATCH} <= set(shared) and "redone" not in shared
+
+
+def test_a_malformed_row_is_named_as_one_process_names_it(tmp_path, shared, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
+    monkeypatch.setattr(tally, "BATCH_BYTES", 1)
+    shutil.copytree(EXAMPLE / "results", run := tmp_path / "run")
+    lines = (path := one(run, "samples_sums_*")).read_bytes().split(b"\n")
+    path.write_bytes(b"\n".join([*lines[:4], b"{]", *lines[4:6], b"{oops", *lines[6:]]))
+    report = in_batches(run)
+    assert report == alone(run) and "line 5" in json.dumps(report) and "redone" in shared
+
+
+def test_lists_of_targets_go_by_the_first_document_in_every_batch(tmp_path, shared, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
+    monkeypatch.setattr(tally, "BATCH_BYTES", 1)
+    shutil.copytree(EXAMPLE / "results", run := tmp_path / "run")
+    with edited_rows(one(run, "samples_sums_*")) as rows:
+        right = next(row for row in rows[1:] if row["exact_match"])
+        right["target"] = str([right["target"]])  # As text it no longer equals the answer.
+    report = in_batches(run)
+    assert report == alone(run) and '"field": "exact_match"' in json.dumps(report)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="there a whole batch has one time limit")
+def test_a_slow_pattern_stops_scoring_at_the_same_sample(tmp_path, shared, monkeypatch):
+    monkeypatch.setattr(timeouts, "GRACE", 0.2)
+    rows = [(n, 1, "a" * 80 + "!" if n == 300 else "a", "a", "CI"[n == 600]) for n in range(700)]
+    log = inspect_log(rows, {"accuracy": 699 / 700}, "pattern", {"pattern": "^((?:a+)+)$"})
+    write_eval(tmp_path / "log.eval", log)
+    report = by_logs(tmp_path)
+    assert report == alone(tmp_path) and report["claims"][0]["reason"]["code"] == "claim.slow"
+
+
+def test_bootstraps_spend_one_budget_in_the_order_of_the_logs(tmp_path, shared, monkeypatch):
+    monkeypatch.setattr(settings, "_FREE_DRAWS", 2.5 * 1000 * (20 + 10))
+    shutil.copytree(EXAMPLE / "results", tmp_path / "run")
+    with edited_json(one(tmp_path / "run", "results_*")) as results:
+        results["config"]["bootstrap_iters"] = 1000
+        for entry in results["configs"]["sums"]["metric_list"]:
+            entry["aggregation"] = "median"
+    for name in "abcde":
+        shutil.copytree(tmp_path / "run", tmp_path / "runs" / name)
+    expected = alone(tmp_path / "runs")
+    waits = [c["source"][0] for c in expected["claims"] if "claim.bootstrap" in json.dumps(c)]
+    assert "a" not in waits and "e" in waits
+    assert by_logs(tmp_path / "runs") == expected
+
+
+def test_a_folder_of_bundles_and_a_list_of_them(tmp_path, shared):
+    paths = [tmp_path / f"{name}.bundle" for name in "abcd"]
+    for path in paths:
+        bundlefmt.pack(EXAMPLE / "results", path)
+    paths[2].write_bytes(b"no bundle")
+    assert by_logs(tmp_path) == alone(tmp_path) and set(shared) == {MEMBERS}
+    seen = []
+    reports = bundlefmt.replay_all(paths, jobs=2, progress=lambda *each: seen.append(each))
+    assert [one.to_json() for _, one in reports.results] == [alone(path) for path in paths]
+    assert seen == [(1, 4), (2, 4), (3, 4), (4, 4)] and set(shared) == {MEMBERS}
+
+
+def test_a_cluster_shares_one_tree(honest, shared, start_cluster, monkeypatch):
+    address = start_cluster().scheduler_address  # Its workers stay in another folder.
+    write_eval(honest / "long.eval", long_inspect_log(5000))
+    monkeypatch.chdir(honest.parent)
+    [report] = cli("replay", "runs", "--json", "--scheduler", address).json["results"]
+    assert {LOGS, BATCH} <= set(shared) and "redone" not in shared
+    assert report == cli("replay", "runs", "--json", "--jobs", 1).json["results"][0]
+
+
+def test_a_worker_that_sees_other_files_accuses_nobody(honest, shared):
+    class Elsewhere(ThreadPoolExecutor):
+        def submit(self, function):
+            if function.args and isinstance(parcel := function.args[0], bytes):
+                moved = parcel.replace(b"/runs/", b"/gone/").replace(b"\\runs\\", b"\\gone\\")
+                function = partial(function.func, moved, *function.args[1:])
+            return super().submit(function)
+
+    shutil.copytree(honest, other := honest.parent / "gone")
+    for path in other.rglob("samples_*"):
+        path.write_bytes(b"{}\n")
+    with Elsewhere(2) as pool:
+        [(_, report)] = bundlefmt.replay_all([honest], executor=pool).results
+    assert report.to_json() == alone(honest) and "redone" in shared
+
+
+def test_where_no_process_can_be_started_the_work_is_done_here(honest, shared, monkeypatch):
+    expected = alone(honest)
+    monkeypatch.setattr(children, "can_fork", lambda: False)
+    monkeypatch.setattr("sys.executable", str(honest / "python"))
+    if os.name == "nt":
+        shutil.rmtree(honest / "promptfoo")  # Its patterns need a timer or a child.
+        expected = alone(honest)
+    assert by_logs(honest) == expected
+
+
+def test_a_small_job_starts_no_process(monkeypatch):
+    monkeypatch.setattr(children, "Child", None)
+    assert bundlefmt.replay(EXAMPLE)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(bundlefmt.replay, EXAMPLE).result()
+
+
+def read_part(parent, key):
+    if key == "fatal" and os.getpid() != parent:
+        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+    yield Memo(os.getpid())
+    samples = partial(iter, [Sample(1, scores={"score": 1})])
+    yield Task(name=key, source="f", reported=[Reported("m", 1, METRICS["mean"])], samples=samples)
+
+
+def with_reader(read, tmp_path):
+    request = ReplayRequest(jobs=2, require="recomputed")
+    request._readers = [read]
+    return request.report(write_tree(tmp_path, {"f": ""}))
+
+
+def test_a_plug_in_gets_its_memos_and_runs_here_if_it_does_not_pickle(tmp_path, shared):
+    memos = []
+
+    def read(job):
+        part, sizes = partial(read_part, os.getpid()), dict.fromkeys("abcd", 1)
+        memos.append((yield from job.share(part, sizes)))
+        memos.append((yield from job.share(lambda key: part(key.upper()), sizes)))
+
+    report = with_reader(read, tmp_path)
+    assert report and "".join(claim.task for claim in report.claims) == "abcdABCD"
+    assert os.getpid() not in memos[0] and memos[1] == [os.getpid()] * 4
+
+
+def test_a_process_that_is_killed_is_no_verdict(tmp_path, shared):
+    def read(job):
+        return job.share(partial(read_part, os.getpid()), {"a": 1, "fatal": 1, "b": 1})
+
+    with pytest.raises(OSError, match="was killed"):
+        with_reader(read, tmp_path)
+
+
+def replay_or_die(options, names):
+    if any("fatal" in Path(name).name for name in names):
+        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+    return [bundlefmt.Report(()) for _ in names]
+
+
+def test_a_bundle_that_gets_its_process_killed_spoils_no_other(monkeypatch):
+    monkeypatch.setattr("bundlefmt.api.batch._replay_each", replay_or_die)
+    names = [f"{n}-fatal" if n == 17 else str(n) for n in range(40)]
+    reports = bundlefmt.replay_all(names, jobs=2)
+    assert [(f.subject, f.code) for f in reports.findings] == [("17-fatal", "input.unreadable")]
