@@ -45,7 +45,7 @@ class Processes:
 
     def __init__(self, limit: int | None = 1, executor: "Executor | None" = None) -> None:
         if limit is not None and limit < 1:
-            raise UsageError("the number of processes must be at least 1")
+            raise UsageError("the number of threads or processes must be at least 1")
         self.limit = _EXECUTOR_WIDTH if executor else limit or cores()
         self._executor = executor
         self._children: list[Child] = []

@@ -4,7 +4,7 @@ It runs on every pack, so it goes by names first, and loads a parser only when o
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import islice
 from typing import IO, NamedTuple
@@ -20,8 +20,8 @@ _MOST_READ = 200  # Files. The warning is a courtesy, and must not slow the pack
 class _Rule(NamedTuple):
     """What one harness's log needs beside it."""
 
-    is_named: Callable[[str], bool]
-    """A test of a path that is faster than the pattern."""
+    sign: str
+    """A part of the pattern for `path` that opens with a literal, and so is found far faster."""
     path: str
     key: bytes
     """What the start of the log holds."""
@@ -34,49 +34,49 @@ _IN = r"(?P<folder>(?:.*/)?)"
 _WITHOUT = "comes without {}, so its scores cannot be replayed; {}".format
 _RULES = (
     _Rule(
-        lambda path: path.count(".") > 1,
+        r"\.[^/.\n]+\.json",
         _IN + r"[^/]+\.(?P<run>[^/.]+)\.json",
         b'"total_instances"',
         r"{run}/[^/\n]+/[^/\n]+/report\.json",
         _WITHOUT("the reports of its instances", "pack SWE-bench's logs/run_evaluation with it"),
     ),
     _Rule(
-        lambda path: "result.json" in path,
+        r"result\.json",
         _IN + r"result\.json",
         b'"n_total_trials"',
         r"^{folder}[^/\n]+/result\.json",
         _WITHOUT("the folders of its trials", "pack the whole folder of the Harbor job"),
     ),
     _Rule(
-        lambda path: "run_spec.json" in path,
+        r"run_spec\.json",
         _IN + r"run_spec\.json",
         b'"adapter_spec"',
         r"^{folder}per_instance_stats\.json",
         _WITHOUT("per_instance_stats.json", "pack the whole folder of the HELM run"),
     ),
     _Rule(
-        lambda path: "run_spec.json" in path,
+        r"run_spec\.json",
         _IN + r"run_spec\.json",
         b'"adapter_spec"',
         r"^{folder}scenario_state\.json",
         "comes without scenario_state.json, so its scores cannot be derived from the responses",
     ),
     _Rule(
-        lambda path: "results_" in path,
+        r"results_",
         _IN + r"results_(?P<stamp>[^/]+)\.json",
         b'"config_general"',
         r"_{stamp}\.parquet",
         _WITHOUT("its details", "run lighteval with --save-details, and pack its details folder"),
     ),
     _Rule(
-        lambda path: "_results.json" in path,
+        r"_results\.json",
         _IN + r"(?P<stamp>\d{8}_\d{4,6})_results\.json",
         b'"results"',
         r"^{folder}{stamp}_samples_",
         _WITHOUT("its samples", "run lmms-eval with --log_samples"),
     ),
     _Rule(
-        lambda path: "_20" in path,
+        r"_20",
         r"(?P<stem>.+_\d{8}_\d{6}(?:_DEBUG)?)\.json",
         b'"score:',
         r"^{stem}_allresults\.json",
@@ -110,8 +110,10 @@ def _known_by_name(files: Mapping[str, str]) -> Iterator[Note]:
     """Yield the notes for the harnesses whose logs need no parsing to tell what they lack."""
     documents = [path for path in files if path.endswith(".json")]
     every_path = cache(lambda: "\n".join(files))
-    for rule in _RULES if documents else ():
-        named = (re.fullmatch(rule.path, path) for path in documents if rule.is_named(path))
+    every_document = "\n".join(documents)
+    for rule in (each for each in _RULES if re.search(each.sign, every_document)):
+        likely = filter(re.compile(rule.sign).search, documents)
+        named = (re.fullmatch(rule.path, path) for path in likely)
         for match in islice(filter(None, named), _MOST_READ):
             if rule.key in _start_of(files[match[0]]):
                 parts = {name: re.escape(part) for name, part in match.groupdict().items()}

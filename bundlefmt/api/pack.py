@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
+from bundlefmt import __version__
 from bundlefmt.api.contents import identify
 from bundlefmt.api.missing_samples import missing_samples
 from bundlefmt.bundle.container import frames
@@ -34,6 +35,7 @@ def pack(
     all_files: bool = False,
     follow_symlinks: bool = False,
     allow_secrets: Iterable[str] = (),
+    cache: bool = False,
     limits: Limits = DEFAULT_LIMITS,
     threads: int | None = None,
     progress: Progress | None = None,
@@ -53,8 +55,9 @@ def pack(
         all_files: Also take the files that are normally skipped, such as `.git`.
         follow_symlinks: Take what a link points to, even outside the folder.
         allow_secrets: Globs of files that are not scanned for credentials.
+        cache: Do not hash, scan and compress large files again if they have not changed.
         limits: The most files and bytes to accept.
-        threads: How many threads to use; by default, one for each core.
+        threads: How many threads or processes to use; by default, one for each core.
         progress: Called with the work done so far and the total.
     """
     source, output = os.fspath(source), os.fspath(output)
@@ -63,7 +66,15 @@ def pack(
     selection = Selection(
         exclude=exclude, all_files=all_files, follow_symlinks=follow_symlinks, bundles=(output,)
     )
-    scan = Scan(allow_secrets)
+    if cache and from_archive:
+        raise UsageError("`cache=` is for a folder, and the files of an archive are new each time")
+    allowed = [allow_secrets] if isinstance(allow_secrets, str) else list(allow_secrets)
+    scan, reused = Scan(allowed), None
+    if cache:
+        from bundlefmt.bundle.operations.frame_cache import FrameCache
+
+        # A later release may know more kinds of credential.
+        reused = FrameCache(source, f"{__version__} {settings.hash.name} {level} {allowed}")
     check_can_write(output, replace=force, source=source)
     signed = _existing_side_files(output, limits)
     with ExitStack() as stack:
@@ -72,7 +83,7 @@ def pack(
         else:
             found = opening.find_files(source, selection, settings.hash, limits)
         advice = missing_samples(found.files)
-        packed = packing.pack(found, output, settings, scan)
+        packed = packing.pack(found, output, settings, scan, reused)
     stale = [path for path, id in signed.items() if id != packed.id]
     advice += (Note("side.stale", path, "is for the bundle that was replaced") for path in stale)
     return replace(packed, notes=(*packed.notes, *scan.notes, *advice))

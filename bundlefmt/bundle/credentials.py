@@ -1,10 +1,10 @@
 """The scan that keeps credentials out of bundles. It names file and line, and never a value."""
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
-from bundlefmt.bundle.container.writer import Item
+from bundlefmt.bundle.container.writer import Item, Reused, SmallFiles
 from bundlefmt.bundle.credential_patterns import KEY_ID, REACH, SETTING, find
 from bundlefmt.bundle.filesystem.folder import LargeContent, pieces_of, read_file
 from bundlefmt.bundle.filesystem.globs import Globs
@@ -33,6 +33,8 @@ class Scan:
     def __init__(self, allow: Iterable[str]) -> None:
         self._allow = Globs(allow)
         self.notes: list[Note] = []
+        self.noted: set[str] = set()
+        """The paths that `notes` are about."""
 
     def __call__(self, items: Iterator[Item], locations: Mapping[str, str]) -> Iterator[Item]:
         found: dict[str, Matches] = {}
@@ -41,7 +43,10 @@ class Scan:
         allowed = set(filter(self._allow.matches, locations)) if self._allow else set()
         for item in items:
             path, content = item
-            if path in allowed:
+            if isinstance(content, SmallFiles) or path in allowed:
+                yield item
+            elif isinstance(content, Reused):
+                allowed.add(path)
                 yield item
             elif isinstance(content, LargeContent):
                 found[path] = {}
@@ -55,12 +60,15 @@ class Scan:
                     batch, size = {}, 0
         found |= _scan_small(batch)
         findings: list[Finding] = []
-        for path, location in locations.items():
+        for path in [each for each in locations if each.endswith(_ZIPS) or each in found]:
+            notes, location = len(self.notes), locations[path]
             zipped = path.endswith(_ZIPS) and path not in allowed
             if zipped and (inside := self._scan_zip(path, location)):
                 findings += inside
             elif found.get(path):
                 findings += self._judge(path, found[path], partial(pieces_of, path, location))
+            if len(self.notes) > notes:
+                self.noted.add(path)
         if findings:
             raise CheckError(*findings)
 
@@ -110,6 +118,12 @@ def scan_bytes(name: str, data: bytes) -> list[Finding]:
     text = _as_ascii(data, data)
     matches = dict(find(text, 0, len(text)))
     return _findings(name, matches, lambda: iter([data]))
+
+
+def is_clean(contents: Sequence[bytes]) -> bool:
+    """Tell whether the scan would find nothing at all in some small files."""
+    joined = b"\n".join([_as_ascii(each, each) for each in contents])
+    return not any(find(joined, 0, len(joined)))
 
 
 def _scan_small(texts: dict[str, bytes]) -> dict[str, Matches]:

@@ -116,9 +116,9 @@ def open_folder(
     found = find_files(name, selection, function, limits)
     remembered = None
     if cache:
-        from bundlefmt.bundle.filesystem.digest_cache import DigestCache
+        from bundlefmt.bundle.filesystem.file_cache import FileCache
 
-        remembered = DigestCache(name, function.name)
+        remembered = FileCache(name, f"digests {function.name}")
     return FolderTree(name, found, function, limits, threads, progress, remembered)
 
 

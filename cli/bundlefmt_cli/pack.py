@@ -21,6 +21,9 @@ def pack(
     ] = "3",
     folder: options.Folder,
     allow_secret: options.AllowSecret = None,
+    cache: Annotated[
+        bool, Option("--cache", help="Reuse the work on large files that have not changed.")
+    ] = False,
     threads: options.Threads = None,
     limits: options.Limits,
     as_json: options.Json = False,
@@ -44,6 +47,7 @@ def pack(
             compress=compress,
             **folder,
             allow_secrets=allow_secret or (),
+            cache=cache,
             limits=limits,
             threads=threads,
             progress=progress,

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import BinaryIO, NamedTuple
 from zlib import crc32
@@ -27,8 +27,31 @@ class Withheld(NamedTuple):
     digest: bytes
 
 
-Item = tuple[str, bytes | LargeContent]
-"""A path and its content, which is `bytes` exactly if it fits in one frame."""
+class SmallFiles(NamedTuple):
+    """Files that follow one another, which another process has read, hashed and scanned."""
+
+    paths: list[str]
+    sizes: list[int]
+    digests: list[bytes]
+    data: bytes
+    """Their contents, end to end."""
+
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
+
+class Reused(NamedTuple):
+    """Large content that an earlier `pack` has hashed and scanned."""
+
+    size: int
+    digest: bytes
+    frames: Iterator[tuple[Frame, bytes] | bytes]
+    """Each frame as it is to be stored, or else its content."""
+
+
+Item = tuple[str, bytes | LargeContent | Reused | SmallFiles]
+"""A path and its content, which is `bytes` if it fits in one frame, or the files from there on."""
 
 
 def write(
@@ -54,8 +77,17 @@ def write(
         total += size
         if total > limits.size:
             limit.check_size(total, limits, name)
+        if isinstance(content, SmallFiles):
+            payload.add_small(content.data, content.sizes, content.digests)
+            names += content.paths
+            sizes += content.sizes
+            digests += b"".join(content.digests)
+            continue
         if isinstance(content, bytes):
-            digests += payload.add_small(content)
+            digests += (digest := hash.new(content).digest())
+            payload.add_small(content, [size], [digest])
+        elif isinstance(content, Reused):
+            digests += payload.add_reused(content)
         elif isinstance(content, LargeContent):
             digests += payload.add_large(content)
         else:
@@ -90,17 +122,19 @@ class _Payload:
         self._pending: deque[Callable[[], Frame]] = deque()
         self._flushed = 0
 
-    def add_small(self, content: bytes) -> bytes:
-        digest = self._new(content).digest()
-        if digest not in self._seen:
-            self._seen.add(digest)
-            if self._filling_size + len(content) > FRAME:
-                self._close_frame()
-            self._filling.append(content)
-            self._filling_size += len(content)
-        else:
-            self._workers.advance(len(content))
-        return digest
+    def add_small(self, data: bytes, sizes: list[int], digests: list[bytes]) -> None:
+        """Add contents that lie end to end in `data`."""
+        seen, at = self._seen, 0
+        for size, digest in zip(sizes, digests, strict=True):
+            if digest in seen:
+                self._workers.advance(size)
+            else:
+                seen.add(digest)
+                if self._filling_size + size > FRAME:
+                    self._close_frame()
+                self._filling.append(data[at : at + size])
+                self._filling_size += size
+            at += size
 
     def add_large(self, content: LargeContent) -> bytes:
         before = len(self._frames) + len(self._pending), self._filling, self._filling_size
@@ -120,6 +154,16 @@ class _Payload:
         self._seen.add(digest)
         return digest
 
+    def add_reused(self, content: Reused) -> bytes:
+        if content.digest in self._seen:
+            self._workers.advance(content.size)
+        else:
+            self._seen.add(content.digest)
+            self._close_frame()
+            for frame in content.frames:
+                self._start(frame)
+        return content.digest
+
     def finish(self) -> list[Frame]:
         self._close_frame()
         self._wait_for_frames(0)
@@ -130,18 +174,20 @@ class _Payload:
             self._start(b"".join(self._filling))
             self._filling, self._filling_size = [], 0
 
-    def _start(self, content: bytes) -> None:
+    def _start(self, content: bytes | tuple[Frame, bytes]) -> None:
         previous = self._pending[-1] if self._pending else None
         self._pending.append(self._workers.start(partial(self._store, content, previous)))
-        self._workers.advance(len(content))
+        self._workers.advance(len(content) if isinstance(content, bytes) else content[0].content)
         self._wait_for_frames(2 * self._workers.threads)
 
     def _wait_for_frames(self, max_pending: int) -> None:
         while len(self._pending) > max_pending:
             self._frames.append(self._pending.popleft()())
 
-    def _store(self, content: bytes, previous: Callable[[], Frame] | None) -> Frame:
-        frame, stored = self._encoder.encode(content)
+    def _store(
+        self, content: bytes | tuple[Frame, bytes], previous: Callable[[], Frame] | None
+    ) -> Frame:
+        frame, stored = self._encoder.encode(content) if isinstance(content, bytes) else content
         if previous:
             previous()
         self._file.write(stored)

@@ -17,7 +17,7 @@ from bundlefmt.files import errors_naming, os_error
 from bundlefmt.findings import Progress, failed
 
 if TYPE_CHECKING:
-    from bundlefmt.bundle.filesystem.digest_cache import DigestCache
+    from bundlefmt.bundle.filesystem.file_cache import FileCache
 
 _SMALL = 128 << 10  # Smaller files are read faster by one thread than by several.
 _FLAGS = READ_FLAGS | getattr(os, "O_NOFOLLOW", 0)  # The walk has resolved every link it allows.
@@ -129,7 +129,7 @@ class FolderTree(Tree):
         limits: Limits,
         threads: int | None = None,
         progress: Progress | None = None,
-        cache: "DigestCache | None" = None,
+        cache: "FileCache | None" = None,
     ) -> None:
         self.locations = found.files
         with WorkerPool(threads, progress, total_size(found, progress)) as workers:
@@ -154,7 +154,7 @@ def _hash_all(
     hash: Hash,
     limits: Limits,
     workers: WorkerPool,
-    cache: "DigestCache | None",
+    cache: "FileCache | None",
 ) -> tuple[list[int], bytes]:
     sizes: list[int] = []
     digests: list[bytes] = []
@@ -167,7 +167,7 @@ def _hash_all(
             else:
                 large_files.append((len(sizes), content))
             sizes.append(content.size)
-            digests.append(known or b"")
+            digests.append(bytes.fromhex(known or ""))
         else:
             sizes.append(len(content))
             digests.append(hash.new(content).digest())
@@ -182,7 +182,6 @@ def _hash_all(
             workers.advance(len(piece))
         digests[index] = hasher.digest()
 
-    unknown = [index for index, _ in large_files]
     large_files.sort(key=lambda job: job[1].size)
     while large_files and workers.exceeds_share(
         large_files[-1][1].size, sum(job[1].size for job in large_files)
@@ -190,8 +189,8 @@ def _hash_all(
         hash_large(large_files.pop(), alone=True)
     workers.for_each(hash_large, reversed(large_files))
     if cache:
-        locations = list(found.files.values())
-        for index in unknown:
-            cache.put(locations[index], digests[index])
+        for location, size, digest in zip(found.files.values(), sizes, digests, strict=True):
+            if size > _SMALL:
+                cache.put(location, digest.hex())
         cache.save()
     return sizes, b"".join(digests)

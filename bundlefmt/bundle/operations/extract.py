@@ -8,11 +8,13 @@ from functools import partial
 from bundlefmt.bundle import paths
 from bundlefmt.bundle.container.reader import Bundle
 from bundlefmt.bundle.filesystem.private_folder import PrivateFolder, check_names
+from bundlefmt.bundle.operations import small_files
 from bundlefmt.bundle.operations.verify import check_contents
 from bundlefmt.bundle.tree import listing_of
 from bundlefmt.errors import CheckError
 from bundlefmt.files import StrPath, new_folder, os_error
 from bundlefmt.findings import Finding, Progress, Status
+from bundlefmt.processes import Processes
 
 
 def extract(
@@ -30,13 +32,15 @@ def extract(
         if sum(sizes) > free:
             message = f"Needs {sum(sizes):,} bytes, and {free:,} are free"
             raise os_error(errno.ENOSPC, target, message)
-        with PrivateFolder(root) as folder:
+        with PrivateFolder(root) as folder, Processes(threads) as processes:
             for name in paths.folders(names):
                 folder.make(name)
             for name, size in zip(names, sizes, strict=True):
                 if size == 0:
                     folder.write(name, ())
-            findings = check_contents(bundle, threads, progress, partial(_store, bundle, folder))
+            store = partial(_store, bundle, folder)
+            done = small_files.write(bundle, root, processes)
+            findings = check_contents(bundle, threads, progress, store, done)
         if findings[0].status is not Status.PASSED:
             raise CheckError(*findings)
     return findings

@@ -1,27 +1,29 @@
 """Sealing files into a bundle."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bundlefmt.bundle import paths
 from bundlefmt.bundle.container import writer
 from bundlefmt.bundle.container.frames import DEFAULT_LEVEL
-from bundlefmt.bundle.container.writer import Item
-from bundlefmt.bundle.credentials import scan_bytes
+from bundlefmt.bundle.container.writer import Item, SmallFiles
+from bundlefmt.bundle.credentials import Scan, is_clean, scan_bytes
 from bundlefmt.bundle.filesystem import portability
-from bundlefmt.bundle.filesystem.folder import in_pieces, read_file, total_size
+from bundlefmt.bundle.filesystem.folder import LargeContent, in_pieces, read_file, total_size
 from bundlefmt.bundle.filesystem.walk import FoundFiles
 from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits
+from bundlefmt.bundle.operations import small_files
 from bundlefmt.bundle.workers import WorkerPool
 from bundlefmt.core.hashes import SHA256, Hash
 from bundlefmt.errors import CheckError
 from bundlefmt.files import StrPath, new_file
 from bundlefmt.findings import Note, Progress
+from bundlefmt.processes import Processes
 
-Screen = Callable[[Iterator[Item], Mapping[str, str]], Iterator[Item]]
-"""Passes content on its way into a bundle, given also where each file is. It refuses by raising."""
+if TYPE_CHECKING:
+    from bundlefmt.bundle.operations.frame_cache import FrameCache
 
 
 @dataclass(frozen=True)
@@ -52,34 +54,48 @@ class Settings:
 
 
 def pack(
-    found: FoundFiles, output: str, settings: Settings, screen: Screen | None = None
+    found: FoundFiles,
+    output: str,
+    settings: Settings,
+    scan: Scan | None = None,
+    cache: "FrameCache | None" = None,
 ) -> Packed:
     """Write the files as the bundle `output`, which appears whole or not at all."""
     executables: list[str] = []
 
-    def read_all() -> Iterator[Item]:
-        for path, location in found.files.items():
-            content, mode = read_file(path, location)
+    def read_all(processes: Processes, count: int) -> Iterator[Item]:
+        files = small_files.read(
+            found.files, settings.hash.name, is_clean if scan else None, processes, count
+        )
+        for path in files:
+            if isinstance(path, SmallFiles):
+                yield path.paths[0], path
+                continue
+            content, mode = read_file(path, found.files[path])
             if mode & 0o111:
                 executables.append(path)
-            yield path, content
+            if cache and isinstance(content, LargeContent):
+                yield path, cache.find(path, found.files[path], content.size) or content
+            else:
+                yield path, content
 
-    items = screen(read_all(), found.files) if screen else read_all()
     total = total_size(found, settings.progress)
-    with (
-        new_file(output, replace=settings.force) as file,
-        WorkerPool(settings.threads, settings.progress, total) as workers,
-    ):
-        listing = writer.write(
-            file,
-            output,
-            items,
-            hash=settings.hash,
-            level=settings.level,
-            limits=settings.limits,
-            workers=workers,
-        )
-        id, stored = listing.id, file.tell()
+    workers = WorkerPool(settings.threads, settings.progress, total)
+    with Processes(settings.threads) as processes:
+        items = read_all(processes, small_files.start(processes, len(found.files)))
+        with new_file(output, replace=settings.force) as file, workers:
+            listing = writer.write(
+                file,
+                output,
+                scan(items, found.files) if scan else items,
+                hash=settings.hash,
+                level=settings.level,
+                limits=settings.limits,
+                workers=workers,
+            )
+            id, stored = listing.id, file.tell()
+    if cache:  # A file that drew a note is scanned again, so that it draws it again.
+        cache.save(output, settings.limits, but=scan.noted if scan else ())
     notes = [
         *found.notes,
         *portability.notes(listing.paths),

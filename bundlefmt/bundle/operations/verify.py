@@ -23,11 +23,15 @@ def check_contents(
     threads: int | None = None,
     progress: Progress | None = None,
     sink: Sink | None = None,
+    done: Iterable[Group] = (),
 ) -> list[Finding]:
-    """Return a finding for each damaged file, or one that says that none is."""
+    """Return a finding for each damaged file, or one that says that none is.
+
+    `done` yields the groups that other processes have found whole and stored.
+    """
     listing = listing_of(bundle)
     with WorkerPool(threads, progress, bundle.layout.starts[-1]) as workers:
-        damage = _PayloadCheck(bundle, workers, sink).run()
+        damage = _PayloadCheck(bundle, workers, sink).run(done)
     damaged = {twin: why for index, why in damage.items() for twin in bundle.layout.sharing(index)}
     if damaged:
         return [
@@ -60,8 +64,12 @@ class _PayloadCheck:
         self._sink = sink
         self._damage: dict[int, DamageError] = {}
 
-    def run(self) -> dict[int, DamageError]:
-        workers, groups = self._workers, self._bundle.layout.groups
+    def run(self, done: Iterable[Group]) -> dict[int, DamageError]:
+        workers, left_to_do = self._workers, dict.fromkeys(self._bundle.layout.groups)
+        for group in done:
+            del left_to_do[group]
+            workers.advance(group.size)
+        groups = list(left_to_do)
         # Small files are hashed on this thread, unless a sink writes them, which threads do well.
         min_average_size = 0 if self._sink else SMALL
         of_small_files = [
