@@ -80,7 +80,7 @@ def _add(archive, name, data):
 def write_json(path, count, sample_bytes):
     """Write a `.json` log of an agent's kind: each sample has many long model calls."""
     header, samples = _run(count, 0)
-    text = prose(Random(0), 20_000)
+    text, scores = prose(Random(0), 20_000), []
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8") as file:
         file.write(json.dumps(header)[:-1] + ', "samples": [')
@@ -89,4 +89,6 @@ def write_json(path, count, sample_bytes):
             long_call = call | {"input": [{"role": "user", "content": text}]}
             sample["events"] += [long_call] * (sample_bytes // len(json.dumps(long_call)))
             file.write(("," if id else "") + json.dumps(sample))
-        file.write("]}")
+            scores.append(sample["scores"]["match"] | {"sample_id": id})
+        reductions = [{"scorer": "match", "samples": scores}]
+        file.write(f'], "reductions": {json.dumps(reductions)}}}')

@@ -16,13 +16,16 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import IO, TypeVar, cast
+from typing import IO, TYPE_CHECKING, NoReturn, TypeVar, cast
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 R = TypeVar("R")
 
 _PIPE_SIZE = 1 << 20
 _LENGTH = 8  # The bytes in which a message states its length.
+_SECONDS_TO_UNWIND = 3
 _READY = b"ready"
 _is_ours = False
 
@@ -63,11 +66,9 @@ class Child:
     """One child process, which serves one thread at a time. Close it when it has done its work."""
 
     def __init__(self) -> None:
-        self._is_ready = False
+        self._is_ready = self._is_busy = False
         try:
-            self._requests, self._replies, self.kill, self._wait = (
-                _fork() if can_fork() else _spawn()
-            )
+            self._requests, self._replies, self._process = _fork() if can_fork() else _spawn()
         except OSError as error:
             raise Unavailable(f"no child process could be started ({error})") from None
         if sys.platform == "linux":
@@ -88,26 +89,73 @@ class Child:
             raise
         except Exception as error:
             raise Unavailable(f"its work cannot be sent to a child process ({error})") from None
+        self._is_busy = True
         with suppress(OSError):  # The missing reply says that the child is gone.
             _send(self._requests, request)
         del request
         if (reply := _receive(self._replies)) is None:
             raise Lost("a child process was killed, perhaps because there is not enough memory")
+        self._is_busy = False
         result, failure = pickle.loads(reply)
         if failure:
             raise failure
         return cast(R, result)
 
+    def stop(self) -> None:
+        """End the child. A busy one first gets a moment to remove its temporary files."""
+        if self._is_busy and self._process.poll() is None:
+            if sys.platform != "win32":  # There Ctrl-C reaches it by itself.
+                self._process.terminate()
+            deadline = time.monotonic() + _SECONDS_TO_UNWIND
+            while self._process.poll() is None and time.monotonic() < deadline:
+                time.sleep(0.002)
+        self._process.kill()
+        self._process.wait()
+
     def close(self) -> None:
-        self.kill()
-        for close in (self._requests.close, self._replies.close, self._wait):
+        """Stop the child and close its pipes, on which no other thread may still be waiting."""
+        self.stop()
+        for pipe in (self._requests, self._replies):
             with suppress(OSError):
-                close()
-        self.kill = self._wait = lambda: None  # Its id may now be another process's.
+                pipe.close()
 
 
-_Started = tuple[IO[bytes], IO[bytes], Callable[[], object], Callable[[], object]]
-"""The pipes to and from a child, and the calls that kill it and that wait for it."""
+class _Forked:
+    """The part of `subprocess.Popen` that `Child` needs."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._status: int | None = None
+
+    def poll(self) -> int | None:
+        return self._reap(os.WNOHANG)
+
+    def wait(self) -> int | None:
+        return self._reap(0)
+
+    def terminate(self) -> None:
+        self._signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+
+    def _signal(self, number: int) -> None:
+        if self.poll() is None:  # Once it is reaped, its id may be another process's.
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, number)
+
+    def _reap(self, options: int) -> int | None:
+        if self._status is None:
+            try:
+                pid, status = os.waitpid(self._pid, options)
+                self._status = status if pid else None
+            except ChildProcessError:  # The host reaps every child itself.
+                self._status = 0
+        return self._status
+
+
+_Started = tuple[IO[bytes], IO[bytes], "_Forked | Popen[bytes]"]
+"""The pipes to and from a child, and its process."""
 
 
 def _fork() -> _Started:
@@ -131,12 +179,7 @@ def _fork() -> _Started:
             os._exit(0)
         os.close(their_requests)
         os.close(their_replies)
-
-    def kill() -> None:
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-
-    return open(requests, "wb"), open(replies, "rb"), kill, partial(os.waitpid, pid, 0)
+    return open(requests, "wb"), open(replies, "rb"), _Forked(pid)
 
 
 def _spawn() -> _Started:
@@ -152,7 +195,7 @@ def _spawn() -> _Started:
     command = [sys.executable, "-P", "-c", code, *path]
     process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
     assert process.stdin and process.stdout
-    return process.stdin, process.stdout, process.kill, process.wait
+    return process.stdin, process.stdout, process
 
 
 def _serve_stdio() -> None:
@@ -167,12 +210,19 @@ def _serve(requests: int, replies: int) -> None:
     for number in signal.valid_signals():
         if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C it is the parent that stops us.
+    signal.signal(signal.SIGTERM, _unwind)
+    # On Ctrl-C it is the parent that stops us, where it can.
+    signal.signal(signal.SIGINT, _unwind if sys.platform == "win32" else signal.SIG_IGN)
     gc.set_threshold(50_000)  # Work builds long lists, which the collector would keep rescanning.
     with suppress(OSError), open(requests, "rb") as source, open(replies, "wb") as sink:
         _send(sink, _READY)
         while (request := _receive(source)) is not None:
             _send(sink, _reply_to(request))
+
+
+def _unwind(number: int, _: object) -> NoReturn:
+    signal.signal(number, signal.SIG_IGN)
+    raise SystemExit
 
 
 def _reply_to(request: bytes) -> bytes:

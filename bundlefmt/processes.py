@@ -60,7 +60,7 @@ class Processes:
     def __exit__(self, *_: object) -> None:
         self._count = 0
         for child in self._children:
-            child.kill()
+            child.stop()
         if self._threads:
             self._threads.shutdown(cancel_futures=True)
         for child in self._children:
@@ -93,6 +93,15 @@ class Processes:
         except Lost:
             self._spare = None
             raise
+
+    def renew(self) -> None:
+        """Have the next `call` see this process as it then is, if a fork can give that."""
+        from bundlefmt.children import can_fork
+
+        if self._spare and can_fork():
+            self._children.remove(self._spare)
+            self._spare.close()
+            self._spare = None
 
     def in_order(
         self, parts: Iterable[tuple[T, Callable[[], R] | None]], ahead: int

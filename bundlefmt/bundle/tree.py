@@ -19,6 +19,8 @@ from bundlefmt.findings import Note
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
+_MOST_IN_MEMORY = 32 << 20
+
 
 class Entry(NamedTuple):
     """One file. `digest` is the plain hash of its bytes, as `sha256sum` or `b3sum` gives it."""
@@ -162,7 +164,8 @@ class Tree(ABC):
             return stream_of(chunks)
         import tempfile
 
-        spool = tempfile.SpooledTemporaryFile(32 << 20)  # noqa: SIM115
+        is_small = self.entry(path).size <= _MOST_IN_MEMORY
+        spool = io.BytesIO() if is_small else tempfile.TemporaryFile()  # noqa: SIM115
         try:
             for chunk in chunks:
                 spool.write(chunk)

@@ -39,6 +39,10 @@ class Memo(NamedTuple):
     value: Any
 
 
+class _ScannedEnough(Exception):
+    """Ends the search for a file's keys, which may come before gigabytes of samples."""
+
+
 class Job:
     """One replay of one tree, as a reader sees it.
 
@@ -197,14 +201,11 @@ class Job:
         try:
             with self._peek(path) as stream:
                 document = json_stream.JsonStream(stream)
-                scanned = 0
                 for key in document.keys() if document.peek() == b"{" else ():
                     yield key
-                    is_array = document.peek() == b"["  # It may hold gigabytes of samples.
-                    for value in document.items() if is_array else [document.value()]:
-                        scanned += len(value)
-                        if scanned > _MOST_SCANNED:
-                            return
+                    document.skip()
+        except _ScannedEnough:
+            return
         except TextError:
             with self.tree.open(path) as stream:
                 head = stream.read(_PIECE)
@@ -213,10 +214,10 @@ class Job:
     @contextmanager
     def _peek(self, path: str) -> Iterator[IO[bytes]]:
         with self.tree.open(path) as file:
+            pieces: Iterator[bytes] = iter(partial(file.read, _PIECE), b"")
             if _COMPRESSION.search(path):
-                yield stream_of(self._decompressed(path, file, json_files.buffered(file).peek(8)))
-            else:
-                yield file
+                pieces = self._decompressed(path, file, json_files.buffered(file).peek(8))
+            yield stream_of(_until_enough(pieces))
 
     def _decompressed(self, path: str, file: IO[bytes], head: bytes) -> Iterator[bytes]:
         """Yield a file's content. Browsers unpack some downloads and keep the name."""
@@ -251,6 +252,15 @@ class Job:
     @cached_property
     def _total_size(self) -> int:
         return sum(entry.size for entry in self.tree)
+
+
+def _until_enough(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    scanned = 0
+    for piece in pieces:
+        yield piece
+        scanned += len(piece)
+        if scanned > _MOST_SCANNED + 2 * _PIECE:  # A parser reads ahead.
+            raise _ScannedEnough
 
 
 def without_compression(path: str) -> str:

@@ -53,12 +53,13 @@ class JsonStream:
         return self._buffer[start : self._at]
 
     def skip(self) -> int:
-        """Pass over the next value. Of an array, hold one item at a time and return the length."""
-        length = 0
-        for _ in self._separated(b"[", b"]") if self.peek() == b"[" else [None]:
-            self._pass_value()
-            length += 1
-        return length
+        """Pass over the next value in little memory. If it is an array, return its length."""
+        try:
+            if self.peek() == b"[":
+                return sum(self._skip_any() for _ in self._separated(b"[", b"]"))
+            return self._skip_any()
+        except RecursionError:
+            raise TextError("is nested too deeply") from None
 
     def items(self) -> Iterator[bytes]:
         """Yield each item of the array that comes next."""
@@ -91,6 +92,20 @@ class JsonStream:
             cause = f"{character.decode()!r} was expected" if found else "it is cut short"
             raise TextError(f"is not valid JSON: {cause}")
         self._at += 1
+
+    def _skip_any(self) -> int:
+        """Pass over a value whole if it is small, or else part by part. Return 1."""
+        self._last_size, opening = 0, self.peek()
+        if len(self._buffer) - self._at < _CHUNK // 4:
+            self._fill()
+        if (size := self._size_of_value()) is not None:
+            self._at += size
+        elif opening in (b"[", b"{") and not self._ended:
+            for _ in self.keys() if opening == b"{" else self._separated(b"[", b"]"):
+                self._skip_any()
+        else:
+            self._pass_value()
+        return 1
 
     def _pass_value(self) -> int:
         """Move past the next value, and return where in the buffer it began."""

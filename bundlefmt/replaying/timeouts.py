@@ -31,6 +31,7 @@ ALLOWANCE = 0.02
 """Seconds for each sample."""
 
 _TICK = 0.05
+_LEAST_GRACE = 2 * _TICK
 _keys = count()
 _sent_here: dict[int, "GuardedRule"] = {}
 """In a child, the rules that it was sent. They keep their credit from one batch to the next."""
@@ -57,7 +58,9 @@ class GuardedRule:
         self._timeout = timeout
         self._credit = GRACE
         self._results: list[Any] = []
-        self._finished = self._credited = 0
+        self.finished = 0
+        """How many samples it has scored, in any process. Each earns it an allowance."""
+        self._credited = 0
 
     def __call__(self, sample: Any) -> Any:
         return self.map([sample])[0]
@@ -83,13 +86,13 @@ class GuardedRule:
             else:
                 if len(results) < len(samples):
                     self._fail("a sample could not be scored (StopIteration)")
-        self._finished += len(results)
+        self.finished += len(results)
         self._results = []
         return results
 
     def charge(self, seconds: float, grace: float) -> bool:
         """Take time off what the samples begun so far have earned. Tell whether it has run out."""
-        begun = self._finished + len(self._results) + 1
+        begun = self.finished + len(self._results) + 1
         earned, self._credited = (begun - self._credited) * ALLOWANCE, begun
         self._credit = min(grace, self._credit + earned) - seconds
         return self._credit < 0
@@ -108,12 +111,16 @@ class GuardedRule:
 
 
 class ScorerTimeout:
-    """Runs the rules of one replay under the time limit."""
+    """Runs the rules of one replay under the time limit.
 
-    def __init__(self, processes: Processes, grace: float | None = None) -> None:
-        self.grace = GRACE if grace is None else grace
+    A process that has only a share of the replay cannot know how much grace is left. So with
+    `is_share` it gives next to none, and if it `has_been_slow`, its work is done again in order.
+    """
+
+    def __init__(self, processes: Processes, *, is_share: bool = False) -> None:
+        self.grace = _LEAST_GRACE if is_share else GRACE
+        self.has_been_slow = False
         self._processes = processes
-        self._has_been_slow = False
 
     def run(self, rule: GuardedRule, samples: Sequence[Any]) -> list[Any]:
         if children.owns_process() and _timer_is_free():
@@ -123,22 +130,22 @@ class ScorerTimeout:
             if len(results) < len(samples):
                 results += self._run_in_child(rule, samples[len(results) :])
         if rule.timed_out:  # The next rule gets half the grace, so that slow ones cannot add up.
-            self.grace = max(self.grace / 2, 2 * _TICK)
+            self.grace, self.has_been_slow = max(self.grace / 2, _LEAST_GRACE), True
         return results
 
     def _run_while_quick(self, rule: GuardedRule, samples: Sequence[Any]) -> list[Any]:
         """Score samples here, up to the first that may be slow. Only a child gives up on any."""
         results: list[Any] = []
-        deadline = time.thread_time() + self.grace / 4
+        deadline = time.thread_time() + _LEAST_GRACE + len(samples) * ALLOWANCE / 20
         for sample in samples:
-            if self._has_been_slow or not rule.is_quick or not rule.is_quick(sample):
+            if self.has_been_slow or not rule.is_quick or not rule.is_quick(sample):
                 break
             results += rule.run([sample])
-            self._has_been_slow = time.thread_time() > deadline
+            self.has_been_slow = time.thread_time() > deadline
         return results
 
     def _run_in_child(self, rule: GuardedRule, samples: Sequence[Any]) -> list[Any]:
-        work = partial(_serve, rule.key, rule.function, samples, self.grace)
+        work = partial(_serve, rule.key, rule.function, rule.finished, samples, self.grace)
         try:
             results, failure, timed_out = self._processes.call(work)
         except children.Lost:
@@ -151,6 +158,7 @@ class ScorerTimeout:
             # As a last resort, borrow the host's timer for as long as these samples take.
             with warnings.catch_warnings(action="ignore"):
                 return _run_under_timer(rule, samples, self.grace)
+        rule.finished += len(samples)
         if timed_out:
             rule.give_up(0)
         rule.failure = rule.failure or failure
@@ -189,10 +197,11 @@ def _run_under_timer(rule: GuardedRule, samples: Sequence[Any], grace: float) ->
 
 
 def _serve(
-    key: int, function: Callable[[Any], Any], samples: Sequence[Any], grace: float
+    key: int, function: Callable[[Any], Any], finished: int, samples: Sequence[Any], grace: float
 ) -> tuple[list[Any], Reason | None, bool]:
     """Score samples in a child. Return the results, the first failure, and whether time ran out."""
     rule = _sent_here.setdefault(key, GuardedRule(function))
+    rule.finished = finished
     if sys.platform != "win32":
         signal.signal(signal.SIGVTALRM, signal.SIG_DFL)  # The host may have had it ignored.
         results = _run_under_timer(rule, samples, grace)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from pathlib import Path
 from random import Random
 
@@ -131,6 +132,29 @@ def test_the_cache_lets_no_credential_or_note_slip(folder, settled):
         assert [note.code for note in done.notes] == ["credential.key-id"]
     with pytest.raises(bundlefmt.CheckError, match="Hugging Face token"):
         packed(folder, cache=True)
+
+
+def test_a_file_that_was_exempt_under_one_name_is_scanned_under_another(folder, settled):
+    write_tree(folder, {"text": f"{TEXT} {TOKEN}"})
+    (folder / "link").symlink_to("text")
+    packed(folder, cache=True, allow_secrets=["text"], exclude=["link"])
+    with pytest.raises(bundlefmt.CheckError, match="Hugging Face token"):
+        packed(folder, cache=True, allow_secrets=["text"], exclude=["text"])
+
+
+def test_an_output_that_is_replaced_at_once_is_not_remembered(folder, settled, monkeypatch):
+    def late(*arguments, **options):
+        packed(shutil.copytree(folder, folder.parent / "other", copy_function=reversed_copy))
+        save(*arguments, **options)
+
+    def reversed_copy(source, target):
+        Path(target).write_bytes(Path(source).read_bytes()[::-1])
+
+    save = frame_cache.FrameCache.save
+    with monkeypatch.context() as patch:
+        patch.setattr(frame_cache.FrameCache, "save", late)
+        packed(folder, cache=True)
+    assert packed(folder, "new", cache=True) == packed(folder, "plain")
 
 
 def test_an_archive_cannot_be_cached(folder):

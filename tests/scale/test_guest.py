@@ -76,7 +76,7 @@ def test_the_host_keeps_its_handlers_warnings_output_and_children(tmp_path, kind
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no timer signal")
 def test_a_timed_rule_that_does_not_pickle_borrows_the_timer_and_gives_it_back():
     with Processes() as processes:
-        timeout = timeouts.ScorerTimeout(processes, grace=0.1)
+        timeout = timeouts.ScorerTimeout(processes, is_share=True)
         rule = timeouts.GuardedRule(lambda n: [None for _ in range(n) if not _] and n, timeout)
         assert rule.map([1, 2, 10**12, 3]) == [1, 2, None, None]
     assert rule.failure.code == "claim.slow"
@@ -93,8 +93,8 @@ def process_after(seconds):
 
 def test_samples_that_were_thought_quick_and_are_not_go_to_the_child():
     with Processes() as processes:
-        timeout = timeouts.ScorerTimeout(processes, grace=0.2)
-        places = timeouts.GuardedRule(process_after, timeout, bool).map([1e-6, 0.1, 1e-6])
+        timeout = timeouts.ScorerTimeout(processes)
+        places = timeouts.GuardedRule(process_after, timeout, bool).map([1e-6, 0.2, 1e-6])
     assert [place == os.getpid() for place in places] == [True, True, False]
 
 

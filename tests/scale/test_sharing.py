@@ -4,9 +4,12 @@ import json
 import os
 import shutil
 import signal
+import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,12 +19,22 @@ from bundlefmt import children, processes
 from bundlefmt.api.replay_request import ReplayRequest
 from bundlefmt.replaying import batches, timeouts
 from bundlefmt.replaying.engine import settings, tally
-from bundlefmt.replaying.kit import METRICS, Memo, Reported, Sample, Task
+from bundlefmt.replaying.kit import (
+    METRICS,
+    Batch,
+    BatchedSamples,
+    Memo,
+    Remarks,
+    Reported,
+    Sample,
+    Scorer,
+    Task,
+)
 from replaying.logs import EXAMPLE, edited_json, edited_rows, inspect_log, one, write_eval
 from replaying.readers.editing import RUNS
 from support import cli, write_tree
 
-BATCH, LOGS, KEYS, MEMBERS = "_Stretch", "_Read", "dict", "list"
+BATCH, LOGS, KEYS, MEMBERS = "_BatchResult", "_Read", "dict", "list"
 
 
 @pytest.fixture
@@ -152,6 +165,14 @@ def test_lists_of_targets_go_by_the_first_document_in_every_batch(tmp_path, shar
     assert report == alone(run) and '"field": "exact_match"' in json.dumps(report)
 
 
+def test_an_odd_first_target_hides_no_forgery(tmp_path):
+    shutil.copytree(EXAMPLE / "results", run := tmp_path / "run")
+    with edited_rows(one(run, "samples_sums_*")) as rows:
+        rows[0]["target"] = "[{[1]}]"
+        rows[3]["exact_match"] = 1 - rows[3]["exact_match"]
+    assert '"field": "exact_match"' in json.dumps(alone(run))
+
+
 @pytest.mark.skipif(os.name == "nt", reason="there a whole batch has one time limit")
 def test_a_slow_pattern_stops_scoring_at_the_same_sample(tmp_path, shared, monkeypatch):
     monkeypatch.setattr(timeouts, "GRACE", 0.2)
@@ -160,6 +181,50 @@ def test_a_slow_pattern_stops_scoring_at_the_same_sample(tmp_path, shared, monke
     write_eval(tmp_path / "log.eval", log)
     report = by_logs(tmp_path)
     assert report == alone(tmp_path) and report["claims"][0]["reason"]["code"] == "claim.slow"
+
+
+def busy(sample):
+    deadline = time.thread_time() + sample.response
+    while time.thread_time() < deadline:
+        sum(range(20_000))  # The limit counts user time, and reading the clock is not.
+    return 1
+
+
+class Slow(BatchedSamples):
+    """Each sample is a batch, and its response says how many seconds its rule takes."""
+
+    def __init__(self, job, seconds):
+        super().__init__(job, "f")
+        self.seconds = seconds
+
+    def batches(self):
+        return (Batch(parse_slow, [each], 1) for each in enumerate(self.seconds))
+
+    def summary(self):
+        return SimpleNamespace(add=id, remarks=Remarks)
+
+
+def parse_slow(records):
+    return [Sample(id, seconds, "", {"score": 1}) for id, seconds in records], None
+
+
+@pytest.mark.skipif(os.name == "nt", reason="there a whole batch has one time limit")
+@pytest.mark.parametrize(
+    ("seconds", "holds"),
+    [([0.35] * 3, False), ([0.35, *[0] * 30] * 3, True)],
+    ids=["in a row", "far apart"],
+)
+def test_a_rule_has_one_account_of_time_over_all_its_batches(
+    tmp_path, shared, monkeypatch, seconds, holds
+):
+    def read(job):
+        scorer = Scorer(name="score", rules=[busy], timed=True, compares=False)
+        reported, samples = [Reported("m", 1, METRICS["mean"])], Slow(job, seconds)
+        yield Task(name="t", source="f", reported=reported, scorers=[scorer], samples=samples)
+
+    monkeypatch.setattr(timeouts, "GRACE", 0.6)
+    [claim] = with_reader(read, tmp_path).claims
+    assert (claim.level == "rescored") == holds and "redone" in shared
 
 
 def test_bootstraps_spend_one_budget_in_the_order_of_the_logs(tmp_path, shared, monkeypatch):
@@ -242,7 +307,7 @@ def read_part(parent, key):
 def with_reader(read, tmp_path):
     request = ReplayRequest(jobs=2, require="recomputed")
     request._readers = [read]
-    return request.report(write_tree(tmp_path, {"f": ""}))
+    return request.report(write_tree(tmp_path, {"f": " " * 30_000}))
 
 
 def test_a_plug_in_gets_its_memos_and_runs_here_if_it_does_not_pickle(tmp_path, shared):
@@ -256,6 +321,50 @@ def test_a_plug_in_gets_its_memos_and_runs_here_if_it_does_not_pickle(tmp_path, 
     report = with_reader(read, tmp_path)
     assert report and "".join(claim.task for claim in report.claims) == "abcdABCD"
     assert os.getpid() not in memos[0] and memos[1] == [os.getpid()] * 4
+
+
+def test_a_plug_in_may_reuse_its_objects_and_keep_state_between_tasks(tmp_path):
+    def samples():
+        sample = Sample(0, target="")
+        for sample.id, sample.scores["score"] in enumerate([1, 0]):
+            yield sample
+
+    def read(job):
+        for name in "ab":
+            STATE["name"] = name
+            scorer = Scorer(name="score", rules=[partial(from_state, name)], timed=True)
+            reported = [Reported("m", 0.5, METRICS["mean"])]
+            yield Task(name=name, source="f", reported=reported, scorers=[scorer], samples=samples)
+
+    claims = with_reader(read, tmp_path).claims
+    assert [(each.status, each.replayed) for each in claims] == [("passed", 0.5)] * 2
+
+
+STATE = {}
+
+
+def from_state(name, sample):
+    """A child that is a new interpreter has no state; one that is forked must have the latest."""
+    return 1 - sample.id if STATE.get("name", name) == name else 7
+
+
+def hold_a_folder(parent):
+    with tempfile.TemporaryDirectory(dir=parent):
+        time.sleep(60)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="there Ctrl-C itself reaches the children")
+def test_a_busy_child_removes_its_temporary_files_when_the_job_is_interrupted(tmp_path):
+    def parts():
+        yield 0, partial(hold_a_folder, tmp_path)
+        while not os.listdir(tmp_path):
+            time.sleep(0.01)
+        time.sleep(0.05)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), processes.Processes(2) as pool:
+        list(pool.in_order(parts(), ahead=pool.start(1 << 30)))
+    assert os.listdir(tmp_path) == []
 
 
 def test_a_process_that_is_killed_is_no_verdict(tmp_path, shared):

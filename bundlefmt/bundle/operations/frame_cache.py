@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 from zlib import crc32
 
-from bundlefmt.bundle.container.frames import FRAME, Frame
+from bundlefmt.bundle.container.frames import Frame
 from bundlefmt.bundle.container.reader import Bundle
 from bundlefmt.bundle.container.sources import FileSource
 from bundlefmt.bundle.container.writer import Reused
@@ -32,17 +32,20 @@ class FrameCache:
         """Return a large file's content if it is known. Call this before the file is read."""
         self._large[path] = location
         known = self._files.get(location)
-        if not known or known["size"] != size:
+        # Whether a file is scanned, and how, goes by its path in the bundle.
+        if not known or (known["path"], known["size"]) != (path, size):
             return None
         return Reused(size, bytes.fromhex(known["digest"]), self._frames(path, location, known))
 
-    def save(self, output: str, limits: Limits, but: Collection[str]) -> None:
-        """Remember where the new bundle holds each large file, `but` for some paths."""
+    def save(self, output: str, id: str, limits: Limits, left_out: Collection[str]) -> None:
+        """Remember where the new bundle, which has the ID `id`, holds each large file."""
         with suppress(OSError, CheckError), Bundle(output, limits) as bundle:
-            for path in self._large.keys() - but:
+            is_ours = bundle.id == id  # Someone may have replaced it already.
+            for path in self._large.keys() - left_out if is_ours else ():
                 entry, layout = bundle.entry(path), bundle.layout
                 numbers = layout.group_of(bundle._index(path))[0].frames
                 known = {
+                    "path": path,
                     "size": entry.size,
                     "digest": entry.digest.hex(),
                     "bundle": os.path.abspath(output),
@@ -60,15 +63,15 @@ class FrameCache:
             old = FileSource(known["bundle"])
         try:
             with open(location, "rb") as file:
-                offset = known["offset"]
-                for number, frame in enumerate(Frame(*each) for each in known["frames"]):
+                offset, end = known["offset"], 0
+                for frame in (Frame(*each) for each in known["frames"]):
                     is_raw = frame.stored == frame.content
                     stored = b"" if is_raw else _read(old, offset, frame.stored)
-                    offset += frame.stored
+                    offset, end = offset + frame.stored, end + frame.content
                     if stored and crc32(stored) == frame.checksum:
                         yield frame, stored
                         continue
-                    file.seek(number * FRAME)
+                    file.seek(end - frame.content)
                     content = file.read(frame.content)
                     yield (frame, content) if is_raw else content
         finally:

@@ -95,7 +95,7 @@ def pack(
             )
             id, stored = listing.id, file.tell()
     if cache:  # A file that drew a note is scanned again, so that it draws it again.
-        cache.save(output, settings.limits, but=scan.noted if scan else ())
+        cache.save(output, id, settings.limits, left_out=scan.noted if scan else ())
     notes = [
         *found.notes,
         *portability.notes(listing.paths),

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any
 
@@ -81,7 +81,13 @@ class Column:
         questions: dict[str, tuple[int, list[Any]]] = {}
         for at, value in sorted(rows, key=lambda row: self.block.epochs[row[0]]):
             questions.setdefault(str(self.block.ids[at]), (at, []))[1].append(value)
-        return ((at, reducer.reduce(values)) for at, values in questions.values())
+        # Most questions share their scores with many others, and a reducer takes microseconds.
+        known = lru_cache(maxsize=1024, typed=True)(lambda *values: reducer.reduce(list(values)))
+        plain = set(map(type, self.values)) <= {str, float, int, bool, type(None)}
+        return (
+            (at, known(*values) if plain else reducer.reduce(values))
+            for at, values in questions.values()
+        )
 
 
 def figure_of(tally: Tally, reported: Reported, column: Column) -> Figure | Reason:

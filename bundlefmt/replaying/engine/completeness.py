@@ -112,7 +112,9 @@ def _absent(
     questions = {id for id, _ in seen}
     epochs = range(1, (plan.epochs or 0) + 1)
     expected = dict.fromkeys(map(str, (*(plan.ids or ()), *ids)))
-    if len(seen) != len(expected) * (plan.epochs or 1) or len(questions) < len(expected) or epochs:
+    # Every id that was seen is expected, so a full count of the right epochs leaves none out.
+    is_full = len(seen) == len(expected) * (plan.epochs or 1) and len(questions) == len(expected)
+    if not is_full or (epochs and not all(each in epochs for each in {e for _, e in seen})):
         for id in expected:
             if id not in questions and not epochs:
                 yield tally.label(id)

@@ -8,7 +8,7 @@ import msgspec
 from bundlefmt.replaying.model import Sample
 
 SIZE = 256
-_MOST_CHARACTERS = 1 << 18  # A longer response is not kept.
+_MOST_CHARACTERS = 1 << 18  # A sample whose rules need more than this is not kept.
 _MAY_BE_LONG = ("question", "prompt", "answer_key")  # No built-in rule looks at these.
 
 
@@ -33,11 +33,22 @@ class ControlSubset:
 
     def keep(self, places: Iterable[int], samples: Iterable[Sample]) -> None:
         for place, sample in zip(places, samples, strict=True):
-            if not sample.error and not _is_long(sample.response):
-                long = [name for name in _MAY_BE_LONG if _is_long(getattr(sample, name))]
-                kept = msgspec.structs.replace(sample, record=None, **dict.fromkeys(long, ()))
+            if not sample.error and _length((sample.response, sample.context)) < _MOST_CHARACTERS:
+                extras = {name: getattr(sample, name) for name in _MAY_BE_LONG}
+                if any(extras.values()) and _length(extras) >= _MOST_CHARACTERS:
+                    extras = dict.fromkeys(extras, ())
+                kept = msgspec.structs.replace(sample, record=None, **extras)
                 self.samples[place : place + 1] = [kept]
 
 
-def _is_long(value: object) -> bool:
-    return bool(value) and len(str(value)) >= _MOST_CHARACTERS
+def _length(value: object) -> int:
+    """Return about how many characters a value holds, at any depth."""
+    total, parts = 0, [value]
+    for part in parts:
+        if isinstance(part, (str, bytes)):
+            total += len(part)
+        elif isinstance(part, (tuple, list, dict)):
+            parts += part.values() if isinstance(part, dict) else part
+            if len(parts) > _MOST_CHARACTERS:
+                break
+    return total + len(parts)

@@ -98,10 +98,11 @@ class Rescorer:
     def attempts(self) -> Attempts:
         return [(rule.failure, outcomes) for rule, outcomes in self._attempts]
 
-    def absorb(self, start: int, later: Attempts) -> None:
-        """Add what another process found for the samples that have the places from `start` on."""
+    def absorb(self, start: int, count: int, later: Attempts) -> None:
+        """Add what another process found for the `count` samples from the place `start` on."""
         for (rule, outcomes), (failure, found) in zip(self._attempts, later, strict=True):
             rule.failure = rule.failure or failure
+            rule.finished += count
             for name, part in found.items():
                 whole = outcomes[name]
                 whole.mismatches += part.mismatches

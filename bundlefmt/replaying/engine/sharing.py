@@ -19,6 +19,7 @@ from bundlefmt.replaying.engine.tasks import check_task
 from bundlefmt.replaying.engine.with_code import go_further
 from bundlefmt.replaying.job import Job
 from bundlefmt.replaying.model import Task
+from bundlefmt.replaying.timeouts import ScorerTimeout
 
 K = TypeVar("K")
 
@@ -31,7 +32,6 @@ class _Read(NamedTuple):
 
     items: list[Any]
     draws: int
-    grace: float
     bytes_read: int
 
 
@@ -41,8 +41,8 @@ def share(
     """Yield what `read` gives for each key. Tasks that were read elsewhere are already checked."""
     parcel = _Parcel(job, read, settings.observers)
 
-    def work(keys: list[K]) -> Callable[[], _Read] | None:
-        budgets = settings.bootstrap, settings.draws_used, settings.timeout.grace
+    def work(keys: list[K]) -> Callable[[], _Read | None] | None:
+        budgets = settings.bootstrap, settings.draws_used
         return partial(_read_parts, parcel.data, keys, *budgets) if parcel.data else None
 
     costs = {key: size + _FIXED_COST for key, size in sizes.items()}
@@ -52,7 +52,6 @@ def share(
         # Its bootstraps stand only if they fit in what the parts before it have left.
         if done and settings.can_afford(done.draws):
             settings.draws_used += done.draws
-            settings.timeout.grace = min(settings.timeout.grace, done.grace)
             job._count_as_read(done.bytes_read)
             yield from done.items
         else:
@@ -87,13 +86,14 @@ class _Parcel:
             return b""
 
 
-def _read_parts(data: bytes, keys: list[Any], bootstrap: bool, draws: int, grace: float) -> _Read:
+def _read_parts(data: bytes, keys: list[Any], bootstrap: bool, draws: int) -> _Read | None:
+    """Read and check some parts in another process. Return None if a rule was slow."""
     job, read, observers = pickle.loads(data)
     with _TreeElsewhere(job.tree) as job.tree, Processes() as processes:
         settings = Settings(
             bootstrap=bootstrap, observers=observers, processes=processes, draws_used=draws
         )
-        settings.timeout.grace = grace
+        settings.timeout = ScorerTimeout(processes, is_share=True)
         items = [
             go_further(check_task(item, settings), settings).bare()
             if isinstance(item, Task)
@@ -101,7 +101,9 @@ def _read_parts(data: bytes, keys: list[Any], bootstrap: bool, draws: int, grace
             for key in keys
             for item in read(key)
         ]
-    return _Read(items, settings.draws_used - draws, settings.timeout.grace, job._bytes_read)
+    if settings.timeout.has_been_slow:
+        return None
+    return _Read(items, settings.draws_used - draws, job._bytes_read)
 
 
 def _keys_of(data: bytes, paths: list[str]) -> dict[str, frozenset[str]]:

@@ -13,6 +13,8 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+import msgspec
+
 from bundlefmt.children import owns_process
 from bundlefmt.processes import Processes
 from bundlefmt.replaying import datasets
@@ -26,13 +28,13 @@ from bundlefmt.replaying.results import Mismatch
 from bundlefmt.replaying.timeouts import ScorerTimeout
 from bundlefmt.replaying.verdict import truncate
 
-_STRETCH, _STRETCH_SECONDS = 1000, 0.01  # Of the samples that come one at a time.
+_SAMPLES_AT_ONCE, _SECONDS_AT_ONCE = 1000, 0.01  # Of the samples that come one at a time.
 _LARGEST_SENT = 8 << 20  # A larger batch is a few large samples, which would crowd memory.
 _MOST_PROCESSES = 8  # One process reads and hashes the file, and cannot keep more of them busy.
 
 
 @dataclass
-class _Stretch:
+class _BatchResult:
     """What another process made of one batch."""
 
     blocks: dict[str, Block]
@@ -66,6 +68,8 @@ class Tally:
         for name, make in self._settings.observers.items():
             if observer := make(self.task):
                 self.observers[name] = observer
+        if any(each.timed and not each.is_quick for each in self.task.scorers):
+            self._settings.processes.renew()  # A plug-in's rule may look at its module's state.
         with closing(self._lines):
             if isinstance(source, BatchedSamples):
                 with source.job.parse_errors_as_findings(source.path):
@@ -90,17 +94,18 @@ class Tally:
         )  # fmt: skip
 
     def _read_stream(self, stream: Iterable[Sample | Remarks]) -> None:
-        """Take samples a stretch at a time. Its time limit bounds the memory that it takes."""
+        """Take samples a few at a time. Bounding their time bounds their memory too."""
         samples: list[Sample] = []
-        deadline = perf_counter() + _STRETCH_SECONDS
+        deadline = perf_counter() + _SECONDS_AT_ONCE
         for sample in stream:
             if isinstance(sample, Remarks):
                 self.remarks = sample
                 continue
-            samples.append(sample)
-            if len(samples) == _STRETCH or perf_counter() > deadline:
+            # A reader may use the same objects for its next sample.
+            samples.append(msgspec.structs.replace(sample, scores=dict(sample.scores)))
+            if len(samples) == _SAMPLES_AT_ONCE or perf_counter() > deadline:
                 self._add(samples)
-                samples, deadline = [], perf_counter() + _STRETCH_SECONDS
+                samples, deadline = [], perf_counter() + _SECONDS_AT_ONCE
         self._add(samples)
 
     def _read_batches(self, source: BatchedSamples) -> None:
@@ -109,14 +114,14 @@ class Tally:
         count = processes.start(size, _MOST_PROCESSES) if size > BATCH_BYTES else 0
         # Timed rules need a child in any case, and a batch is cheaper to send than its samples.
         needs_child = any(each.timed for each in self.task.scorers) and not owns_process()
-        is_sent = bool(count) or (needs_child and size > BATCH_BYTES)
-        parts = map(partial(self._part, is_sent), source.batches())
-        for batch, stretch in processes.in_order(parts, ahead=2 * count):
-            if isinstance(stretch, OSError):
-                raise stretch
-            if stretch and not self._has_timed_out():
-                self._absorb(batch, stretch)
-                summary.add(stretch.summary)
+        to_other_process = bool(count) or (needs_child and size > BATCH_BYTES)
+        parts = map(partial(self._part, to_other_process), source.batches())
+        for batch, result in processes.in_order(parts, ahead=2 * count):
+            if isinstance(result, OSError):
+                raise result
+            if result and not self._has_timed_out():
+                self._absorb(batch, result)
+                summary.add(result.summary)
             else:
                 samples, part = batch.parse(batch.records)
                 self._add(samples)
@@ -126,18 +131,17 @@ class Tally:
         self.remarks = summary.remarks()
 
     def _part(
-        self, is_sent: bool, batch: Batch
-    ) -> tuple[Batch, Callable[[], _Stretch | None] | None]:
+        self, to_other_process: bool, batch: Batch
+    ) -> tuple[Batch, Callable[[], _BatchResult | None] | None]:
         """Return a batch with the function that reads it elsewhere, or None to read it here."""
-        if not is_sent or batch.size > _LARGEST_SENT or self._has_timed_out():
+        if not to_other_process or batch.size > _LARGEST_SENT or self._has_timed_out():
             return batch, None
         observers = {name: observer.blank() for name, observer in self.observers.items()}
-        grace = self._settings.timeout.grace
         scorers = self.task.scorers
-        return batch, partial(_read_stretch, scorers, self._names, observers, grace, batch)
+        return batch, partial(_read_elsewhere, scorers, self._names, observers, batch)
 
     def _has_timed_out(self) -> bool:
-        return _any_timed_out(self.blocks)
+        return any(each.timed_out for block in self.blocks.values() for each in block.rescorers)
 
     def _add(self, samples: Sequence[Sample]) -> None:
         for filter, own in _add_to(self.blocks, self.observers, samples).items():
@@ -146,40 +150,40 @@ class Tally:
         self._lines.update(map(digest_line, samples))
         self._has_targets = self._has_targets or _has_targets(samples)
 
-    def _absorb(self, batch: Batch, stretch: _Stretch) -> None:
-        for filter, own in stretch.places.items():
+    def _absorb(self, batch: Batch, result: _BatchResult) -> None:
+        for filter, own in result.places.items():
             block = self.blocks.setdefault(filter, Block((), []))
-            for rescorer, attempts in zip(block.rescorers, stretch.attempts[filter], strict=True):
-                rescorer.absorb(len(block.ids), attempts)
-            block.absorb(stretch.blocks[filter])
+            for rescorer, attempts in zip(block.rescorers, result.attempts[filter], strict=True):
+                rescorer.absorb(len(block.ids), len(own), attempts)
+            block.absorb(result.blocks[filter])
             if wanted := self.control[filter].draw(len(own)):
                 samples, _ = batch.parse([batch.records[own[at]] for at in wanted])
                 self.control[filter].keep(wanted.values(), samples)
         for name, observer in self.observers.items():
-            observer.absorb(stretch.observers[name])
-        self._lines.update(stretch.lines)
-        self._has_targets = self._has_targets or stretch.has_targets
+            observer.absorb(result.observers[name])
+        self._lines.update(result.lines)
+        self._has_targets = self._has_targets or result.has_targets
 
 
-def _read_stretch(
+def _read_elsewhere(
     scorers: Sequence[Scorer],
     names: Mapping[str, list[str]],
     observers: dict[str, Observer],
-    grace: float,
     batch: Batch,
-) -> _Stretch | None:
-    """Read a batch in another process. Return None if a rule ran out of time."""
+) -> _BatchResult | None:
+    """Read a batch in another process. Return None if a rule was slow."""
     samples, summary = batch.parse(batch.records)
     with Processes() as processes:
-        blocks = _blocks(scorers, names, ScorerTimeout(processes, grace))
+        timeout = ScorerTimeout(processes, is_share=True)
+        blocks = _blocks(scorers, names, timeout)
         places = _add_to(blocks, observers, samples)
-    if _any_timed_out(blocks):
+    if timeout.has_been_slow:
         return None
     attempts = {name: [r.attempts() for r in block.rescorers] for name, block in blocks.items()}
     for block in blocks.values():
         block.rescorers = []
     lines = sorted(map(digest_line, samples))
-    return _Stretch(blocks, attempts, places, lines, _has_targets(samples), observers, summary)
+    return _BatchResult(blocks, attempts, places, lines, _has_targets(samples), observers, summary)
 
 
 def _blocks(
@@ -204,10 +208,6 @@ def _add_to(
         for sample in samples:
             observer.add(sample)
     return places
-
-
-def _any_timed_out(blocks: Mapping[str, Block]) -> bool:
-    return any(each.timed_out for block in blocks.values() for each in block.rescorers)
 
 
 def _has_targets(samples: Iterable[Sample]) -> bool:

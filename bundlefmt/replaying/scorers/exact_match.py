@@ -2,10 +2,30 @@
 
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import methodcaller
 
 _LITERAL = re.compile(r"(?:[^\\.^$*+?{}\[\]|()]|\\[^\w])+")
+_ANYTHING = "(?s).*"
 _CACHE_SIZE = 4096
+
+
+def _deleter(pattern: str) -> Callable[[str], str]:
+    """Most patterns are plain text, or all that comes up to one. Both are faster without `re`."""
+    if _LITERAL.fullmatch(pattern):
+        return methodcaller("replace", _unescaped(pattern), "")
+    if pattern.startswith(_ANYTHING) and _LITERAL.fullmatch(pattern, len(_ANYTHING)):
+        return partial(_after_last, _unescaped(pattern.removeprefix(_ANYTHING)))
+    return partial(re.compile(pattern).sub, "")
+
+
+def _unescaped(literal: str) -> str:
+    return re.sub(r"(?s)\\(.)", r"\1", literal)
+
+
+def _after_last(marker: str, text: str) -> str:
+    return text.rpartition(marker)[2]
 
 
 class ExactMatch:
@@ -18,11 +38,7 @@ class ExactMatch:
         ignore_punctuation: bool = False,
         ignore_numbers: bool = False,
     ) -> None:
-        # Most of these patterns are plain text, which is deleted faster without `re`.
-        self._ignored = [
-            re.sub(r"(?s)\\(.)", r"\1", each) if _LITERAL.fullmatch(each) else re.compile(each)
-            for each in regexes_to_ignore or ()
-        ]
+        self._ignored = list(map(_deleter, regexes_to_ignore or ()))
         self._lower = ignore_case
         deleted = string.punctuation if ignore_punctuation else ""
         deleted += string.digits if ignore_numbers else ""
@@ -37,8 +53,8 @@ class ExactMatch:
         if (known := self._cache.get(whole)) is not None:
             return known
         text = whole
-        for each in self._ignored:
-            text = text.replace(each, "") if isinstance(each, str) else each.sub("", text)
+        for delete in self._ignored:
+            text = delete(text)
         if self._lower:
             text = text.lower()
         if self._deleted:

@@ -44,10 +44,11 @@ class JsonLog:
         with job.open(path, decompress=True) as file:
             stream = JsonStream(file)
             for key in stream.keys():  # noqa: SIM118
-                if key in ("samples", "reductions") and stream.peek() == b"[":
+                if key in ("samples", "reductions") and (opening := stream.peek()) in b"[{":
                     length = stream.skip()
                     self.has_samples |= key == "samples" and length > 0
-                    value = b"[%d]" % len(members)  # Two lists under one key then differ.
+                    # Two values under one key must still differ.
+                    value = (b"[%d]" if opening == b"[" else b'{"": %d}') % len(members)
                 else:
                     value = stream.value()
                 members.append(b"%s: %s" % (json.dumps(key).encode(), value))

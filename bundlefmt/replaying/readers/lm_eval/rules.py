@@ -22,19 +22,26 @@ class TaskRule:
     """Scores the rows of one task under one filter. Nothing is compiled before the first call."""
 
     def __init__(
-        self, config: dict[str, Any], steps: Any, rules: Rules, *, chat: bool, textual: bool
+        self,
+        config: dict[str, Any],
+        steps: Any,
+        rules: Rules,
+        reported: Sequence[str],
+        chat: bool,
+        textual: bool,
     ) -> None:
         self._config = config
         self._settings = steps
         self._rules = rules
+        self._reported = reported
         self._chat = chat
         self._textual = textual
         self._steps: list[filters.Step] = []
         self._score: Callable[..., dict[str, Any]] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        anew = partial(TaskRule, chat=self._chat, textual=self._textual)
-        return anew, (self._config, self._settings, self._rules)
+        given = self._config, self._settings, self._rules, self._reported
+        return TaskRule, (*given, self._chat, self._textual)
 
     def __call__(self, sample: Sample) -> dict[str, Any]:
         """Return the filtered responses, and those scores that there is a rule for."""
@@ -75,10 +82,7 @@ class TaskRule:
         elif kind == "generate_until":
             self._equal = ExactMatch(**self._metrics.get("exact_match", {}))
             self._choices = config.get("doc_to_choice")
-            # The harness goes by the first document in deciding whether targets are lists.
-            self._list_targets = self._choices is None and isinstance(
-                self._target(first_target, self._setting, first_doc), list
-            )
+            self._list_targets = self._choices is None and self._is_list(first_target, first_doc)
             self._score = self._generated
         elif kind == "multiple_choice":
             self._score = self._chosen
@@ -86,14 +90,22 @@ class TaskRule:
             self._score = {"loglikelihood": _likelihood, "loglikelihood_rolling": _rolling}[kind]
         return self._score
 
+    def _is_list(self, first_target: Any, first_doc: bytes) -> bool | None:
+        """The harness goes by the first document. If that is odd, each row decides for itself."""
+        try:
+            return isinstance(self._target(first_target, self._setting, first_doc), list)
+        except (AttributeError, RecursionError, TypeError, ValueError):
+            return None
+
     def _generated(self, answers: Any, target: Any, _: Requests, doc: bytes) -> dict[str, Any]:
         answer = answers[0]
         if self._choices is not None:
             choices = targets.look_up(self._choices, doc, "list of choices")
             target = choices[self._target(target, self._setting, doc)]
-        elif self._list_targets and isinstance(answer, str):
+        elif self._list_targets is not False and isinstance(answer, str):
             golds = self._target(target, self._setting, doc)
-            return {"exact_match": float(any(self._equal(answer, str(g)) for g in golds))}
+            if self._list_targets or isinstance(golds, list):
+                return {"exact_match": float(any(self._equal(answer, str(g)) for g in golds))}
         if isinstance(answer, str):
             return {"exact_match": float(self._equal(answer, str(target)))}
         return {"exact_match": self._share_equal(answer, target)}
@@ -132,8 +144,9 @@ class TaskRule:
         best = _argmax(likelihoods)
         scores: dict[str, Any] = {"acc": float(best in golds), "f1": [gold, best]}
         scores["mcc"] = scores["f1"]
-        scores["exact_match"] = any(each != -100 and _is_greedy(answers[each][1]) for each in golds)
-        if choices:
+        if "exact_match" in self._reported:
+            scores["exact_match"] = any(g != -100 and _is_greedy(answers[g][1]) for g in golds)
+        if choices and "acc_norm" in self._reported:
             scores["acc_norm"] = float(_best_per(likelihoods, choices) in golds)
         if choices and "acc_bytes" in self._metrics:
             scores["acc_bytes"] = float(_best_per(likelihoods, map(str.encode, choices)) in golds)

@@ -50,7 +50,7 @@ class RowParser:
         self._single_precision = False
         (row,) = self.rows([first])
         self.names_filter = bool(row.filter)
-        self._first = row.target, bytes(row.doc)
+        self._first_target_and_doc = row.target, bytes(row.doc)
         # The harness writes `doc_id` first, so rows in key order have been written again.
         keys = list(loads(first[1]))
         self._keys_are_sorted = keys == sorted(keys)
@@ -63,7 +63,11 @@ class RowParser:
         names = (FILTERED, *self._metrics)
         values = attrgetter(FILTERED, *(f"score{at}" for at in range(len(self._metrics))), "doc_id")
         numpy_text = self._custom_scores or "brier_score" in names
-        generated, first, fixed_target = self._generated, self._first, self._fixed_target
+        generated, first, fixed_target = (
+            self._generated,
+            self._first_target_and_doc,
+            self._fixed_target,
+        )
         parsed, samples = self.rows(records), []
         chain: list[str] = []
         for (line, _), row, hashes in zip(records, parsed, rows.hashes(parsed), strict=True):

@@ -55,7 +55,7 @@ def scorer_of(log: dict[str, Any], task: str, filter: str, metrics: Sequence[str
         scores=metrics,
         steps=(FILTERED,),
         rules=[
-            TaskRule(config, steps, rules, chat=chat, textual=textual)
+            TaskRule(config, steps, rules, metrics, chat=chat, textual=textual)
             for rules in distinct
             for textual in readings
         ],

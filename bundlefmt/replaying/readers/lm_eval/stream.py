@@ -45,13 +45,13 @@ class SampleStream(BatchedSamples):
         super().__init__(job, path)
 
     def batches(self) -> Iterator[Batch]:
-        for parser, filter, records, size in self._stretches():
+        for parser, filter, records, size in self._runs_of_rows():
             yield Batch(partial(parser.samples, filter), records, size)
 
     def summary(self) -> "_Summary":
         return _Summary(self)
 
-    def _stretches(self) -> Iterator[tuple[RowParser, str, list[Record], int]]:
+    def _runs_of_rows(self) -> Iterator[tuple[RowParser, str, list[Record], int]]:
         """Yield rows that follow one another, with the filter of those that name none.
 
         Before 0.4.8 no row does: a document's nth row is under the nth filter.
@@ -116,7 +116,7 @@ class SampleStream(BatchedSamples):
                 row.doc_id,
                 f"{row.doc_hash}{row.prompt_hash}{row.target_hash}",
             )
-            for parser, filter, records, _ in self._stretches()
+            for parser, filter, records, _ in self._runs_of_rows()
             for row in parser.rows(records)
         ]
         ids = sorted({id for _, id, _ in found}, key=lambda id: (isinstance(id, str), id))
