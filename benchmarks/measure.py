@@ -19,6 +19,13 @@ class Job:
     before: Callable[[], object] = lambda: None
     seconds: float = float("inf")
     mebibytes: float = 0
+    """The peak memory of its largest process."""
+    mebibytes_from_disk: float = 0
+    """What its best run could not find in the page cache."""
+
+    @property
+    def cost(self):
+        return f"{self.seconds:.2f} ({self.mebibytes:.0f})"
 
     def run(self):
         self.before()
@@ -27,7 +34,8 @@ class Job:
             start = time.perf_counter()
             process = subprocess.Popen(list(map(str, self.command)), stdout=log, stderr=log)
             _, status, usage = os.wait4(process.pid, 0)
-            self.seconds = min(self.seconds, time.perf_counter() - start)
+            if (seconds := time.perf_counter() - start) < self.seconds:
+                self.seconds, self.mebibytes_from_disk = seconds, usage.ru_inblock / 2048
             process.returncode = os.waitstatus_to_exitcode(status)
             if process.returncode:
                 log.seek(0)

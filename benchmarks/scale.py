@@ -1,6 +1,7 @@
 """How time and memory grow at ten times the size, and how little of a remote bundle `cat` reads.
 
-It needs about 30 GiB of temporary space.
+It needs about 11 GiB of temporary space. Point TMPDIR at a tmpfs to keep the disk out of it; the
+table shows what was read.
 """
 
 import argparse
@@ -22,12 +23,12 @@ def many_files(generator, folder, scale):
     subprocess.run([sys.executable, generator, "small", folder, f"--scale={scale}"], check=True)
 
 
-def one_file(folder, gibibytes):
+def one_file(folder, scale):
     folder.mkdir()
     (folder / "note.txt").write_text("A small file beside a large one.\n")
     noise = os.urandom(16 << 20)
     with open(folder / "weights.bin", "wb") as file:
-        for _ in range(64 * gibibytes):
+        for _ in range(32 * scale):
             file.write(noise)
 
 
@@ -87,12 +88,15 @@ def main():
                 (work := Path(scratch, f"{kind} {scale}")).mkdir()
                 make(work / "tree", scale)
                 results.append(costs(work / "tree", work))
+                if scale == 10:
+                    remove(work)
             for (name, large), usual in zip(results[0].items(), results[1].values(), strict=True):
-                cells = (f"{job.seconds:.2f} ({job.mebibytes:.0f})" for job in (usual, large))
-                rows.append([kind, name, *cells, f"{large.seconds / usual.seconds:.1f}"])
+                grows, read = large.seconds / usual.seconds, large.mebibytes_from_disk
+                rows.append([kind, name, usual.cost, large.cost, f"{grows:.1f}", f"{read:.0f}"])
         share = share_fetched(work / "b")
-    table([["Tree", "Job", "Usual: s (MiB)", "Ten times: s (MiB)", "Time grows"], *rows])
-    print(f"`cat` of a small file fetches {share:.4%} of a 1 GiB bundle.")
+    heading = ["Usual: s (MiB)", "Ten times: s (MiB)", "Time grows", "MiB read from disk"]
+    table([["Tree", "Job", *heading], *rows])
+    print(f"`cat` of a small file fetches {share:.4%} of a 512 MiB bundle.")
 
 
 if __name__ == "__main__":

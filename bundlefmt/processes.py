@@ -6,6 +6,9 @@ process, and a job still runs where no process can be started.
 """
 
 import os
+import sys
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -35,6 +38,17 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def has_busy_threads() -> bool:
+    """Tell whether other threads keep the GIL, so that each read or hash waits for its turn."""
+
+    def waits() -> bool:
+        start = time.perf_counter()
+        time.sleep(0)
+        return time.perf_counter() - start > sys.getswitchinterval() / 2
+
+    return threading.active_count() > 1 and all(waits() for _ in range(3))
 
 
 class Processes:

@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Unpack
 from unicodedata import normalize
@@ -35,7 +36,7 @@ _FOLDERS_OF_ONE_RUN = (
 _SHARED_NAME = re.compile(
     r"(\d{8}_\d{4,6})_(?:results|samples_)|(.+?)(?:_allresults|_results|_run_metadata)?\.json\Z"
 )  # lmms-eval; simple-evals and Terminal-Bench.
-_USUAL_RATIO, _FIXED_COST = 5, 200_000
+_USUAL_RATIO, _FIXED_COST, _COST_OF_FILE = 5, 200_000, 10_000
 _BUNDLE_MAGIC = b"\x89BFM"
 
 
@@ -85,10 +86,14 @@ def bundles_in(tree: Tree) -> list[str]:
 
 
 def work_of(path: str) -> int:
-    """Guess how many bytes of JSON an input holds, to share several evenly among processes."""
-    if not os.path.isfile(path):
-        return SHARE
-    return os.path.getsize(path) * _USUAL_RATIO + _FIXED_COST
+    """Guess how many bytes of JSON an input holds, to tell what is worth another process."""
+    with suppress(OSError):
+        if not os.path.isdir(path):
+            return os.path.getsize(path) * _USUAL_RATIO + _FIXED_COST
+        files = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
+        sizes = map(os.path.getsize, islice(files, 500))  # So many show that it is large.
+        return sum(size + _COST_OF_FILE for size in sizes) + _FIXED_COST
+    return SHARE
 
 
 def has_loose_logs(tree: Tree) -> bool:

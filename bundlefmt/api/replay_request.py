@@ -23,7 +23,7 @@ from bundlefmt.evidence.checklist import (
 from bundlefmt.evidence.opening import FolderOptions, compare_id
 from bundlefmt.files import StrPath, os_error
 from bundlefmt.findings import Finding, Note, Progress, not_checked, unmet
-from bundlefmt.processes import Processes
+from bundlefmt.processes import SHARE, Processes, has_busy_threads
 from bundlefmt.replaying import datasets as dataset_digests
 from bundlefmt.replaying import engine
 from bundlefmt.replaying.engine import Evidence, Settings
@@ -172,8 +172,19 @@ class ReplayRequest:
         return replayed
 
     def report(self, path: StrPath) -> ReplayReport:
-        """Replay for a caller who needs only the report, so that whole logs can be shared out."""
+        """Replay for a caller who needs only the report, so that whole logs can be shared out.
+
+        Beside busy threads it would take many times as long, so there a child does all of it.
+        """
         self.settings.keep_tasks = False
+        stays = self._command or any(map(self._options.get, ("code", "scorer", "progress")))
+        if not stays and has_busy_threads() and work_of(os.fsdecode(path)) > SHARE // 2:
+            with Processes() as processes:
+                [(_, report)] = processes.in_order([(None, partial(self.report, path))], ahead=0)
+            if isinstance(report, OSError):
+                raise report
+            if report is not None:
+                return report
         return self.run(path).report
 
     def selects(self, claim: Claim) -> bool:

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from functools import partial
 
@@ -12,10 +13,10 @@ import pytest
 
 import bundlefmt
 from bundlefmt import children
-from bundlefmt.processes import Processes
+from bundlefmt.processes import Processes, has_busy_threads
 from bundlefmt.replaying import backtracking, timeouts
 from bundlefmt.replaying.kit import Sample
-from replaying.logs import inspect_log
+from replaying.logs import EXAMPLE, inspect_log
 from support import write_tree
 
 # A host without a `__main__` guard, which notes every change to its state and anything it is told.
@@ -119,6 +120,28 @@ def test_a_frozen_program_is_not_run_again(monkeypatch):
     monkeypatch.setattr(sys, "frozen", True, raising=False)
     with pytest.raises(children.Unavailable, match="no Python interpreter"):
         children.Child()
+
+
+def test_beside_busy_threads_a_child_does_the_whole_replay(monkeypatch):
+    def spin():
+        while not done.is_set():
+            pass
+
+    expected, done = bundlefmt.replay(EXAMPLE), threading.Event()
+    monkeypatch.setattr("bundlefmt.api.replay_request.has_busy_threads", lambda: True)
+    monkeypatch.setattr("bundlefmt.api.replay_request.SHARE", 1)
+    with pytest.raises(FileNotFoundError):
+        bundlefmt.replay("absent")
+    monkeypatch.setattr(children, "can_fork", lambda: False)
+    monkeypatch.setattr("bundlefmt.replaying.engine.gather", None)
+    assert bundlefmt.replay(EXAMPLE) == expected
+
+    (thread := threading.Thread(target=spin)).start()
+    try:
+        assert any(has_busy_threads() for _ in range(1000))
+    finally:
+        done.set()
+        thread.join()
 
 
 def test_the_number_of_processes_is_at_least_one():

@@ -24,7 +24,7 @@ from bundlefmt.replaying.timeouts import ScorerTimeout
 K = TypeVar("K")
 
 _FIXED_COST = 100_000  # Any log or task takes about as long as this many bytes of samples.
-_KEYS_COST = 10_000  # The same for finding the keys of a file, which reads it ten times as fast.
+_KEYS_COST = 30_000  # The same for finding the keys of a file, which reads it ten times as fast.
 
 
 class _Read(NamedTuple):

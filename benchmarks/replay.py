@@ -1,0 +1,151 @@
+"""Time `replay` and `--cache` as whole processes, each beside a peer or a plainer run of itself.
+
+With --growth, time each at its usual size and at ten times that instead, which needs 17 GiB of
+temporary space. Point TMPDIR at a tmpfs to keep the disk out of it; the table shows what was read.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import lm_eval_runs as lm
+from bundles import TOOL, remove
+from measure import Job, interleave, table
+
+PARSE = """
+import glob, json, sys
+for path in glob.glob(sys.argv[1] + "/samples_*"):
+    for line in open(path, "rb"):
+        json.loads(line)
+"""
+READ = "import sys, inspect_ai.log as log; log.read_eval_log(sys.argv[1])"
+
+
+def choices(folder, scale):
+    lm.write(folder, lm.CHOICE, lm.chosen, 140_000 * scale, tasks=57)
+
+
+def generated(folder, scale):
+    lm.write(folder, lm.GENERATE, lm.generated, 140_000 * scale)
+
+
+def runs(folder, scale):
+    import inspect_logs
+
+    for seed in range(300 * scale):
+        lm.write(folder / f"lm-eval-{seed}", lm.GENERATE, lm.generated, 100, seed=seed)
+        inspect_logs.write_eval(folder / f"inspect-{seed}" / "log.eval", 100, seed)
+
+
+def one_eval(folder, scale, count=50_000):
+    import inspect_logs
+
+    inspect_logs.write_eval(folder / "log.eval", count * scale)
+
+
+def short_eval(folder, scale):
+    one_eval(folder, scale, 5_000)
+
+
+def agent(folder, scale):
+    import inspect_logs
+
+    inspect_logs.write_json(folder / "log.json", 50 * scale, 20_000_000)
+
+
+def weights(folder, scale):
+    folder.mkdir()
+    for name in "abc":
+        noise = os.urandom(16 << 20)
+        with open(folder / name, "wb") as file:
+            for _ in range(32 * scale):
+                file.write(noise)
+    time.sleep(3)  # A file that has just changed is not remembered.
+
+
+def replay(folder, *flags):
+    return Job([TOOL, "replay", folder, *flags])
+
+
+def beside_json_loads(folder):
+    return replay(folder), Job([sys.executable, "-c", PARSE, folder])
+
+
+def beside_one_process(folder):
+    return replay(folder), replay(folder, "--jobs", 1)
+
+
+def beside_inspect(folder):
+    return replay(folder), Job([sys.executable, "-c", READ, folder / "log.eval"])
+
+
+def cached(command, folder):
+    """Return a run that finds a cache, and one that finds none and so makes it."""
+    state = Path(os.environ["BUNDLEFMT_STATE_DIR"])
+    output = ["-o", folder.with_suffix(".bundle"), "--force"] if command == "pack" else []
+    words = [TOOL, command, folder, "--cache", *output]
+    first = Job(words, partial(remove, state))
+    first.run()
+    return Job(words), first
+
+
+# What is timed, what it is divided by, what writes its input, and its two jobs.
+CASES = [
+    ("140,000 lm-eval samples of 57 choice tasks", "`json.loads`", choices, beside_json_loads),
+    ("140,000 lm-eval samples of generated text", "`json.loads`", generated, beside_json_loads),
+    ("600 runs of 100 samples", "`--jobs 1`", runs, beside_one_process),
+    ("an `.eval` of 50,000 samples", "`--jobs 1`", one_eval, beside_one_process),
+    ("an `.eval` of 5,000 samples", "`read_eval_log`", short_eval, beside_inspect),
+    ("a 1 GB Inspect `.json` of 20 MB samples", "`--jobs 1`", agent, beside_one_process),
+    ("a second `id --cache` of 1.5 GiB", "the first", weights, partial(cached, "id")),
+    ("a second `pack --cache` of 570 MB", "the first", generated, partial(cached, "pack")),
+]
+
+
+def measured(make, jobs_of, scale, rounds, *, with_peer):
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["BUNDLEFMT_STATE_DIR"] = os.path.join(scratch, "state")
+        folder = Path(scratch, "input")
+        # A child inherits its parent's peak memory, so this process must stay small.
+        command = [sys.executable, __file__, "--make", make.__name__, folder, str(scale)]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        ours, peer = jobs_of(folder)
+        interleave([peer, ours] if with_peer else [ours], rounds)
+    return ours, peer
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="a word from each case to run; default: all")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--growth", action="store_true")
+    parser.add_argument("--make", nargs=3, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.make:
+        name, folder, scale = arguments.make
+        return globals()[name](Path(folder), int(scale))
+    rows = []
+    for name, over, make, jobs_of in CASES:
+        if arguments.only and not any(word in name for word in arguments.only):
+            continue
+        run = partial(measured, make, jobs_of, rounds=arguments.rounds)
+        if arguments.growth:
+            usual, large = (run(scale, with_peer=False)[0] for scale in (1, 10))
+            grows = f"{large.seconds / usual.seconds:.1f}"
+            rows.append([name, usual.cost, large.cost, grows, f"{large.mebibytes_from_disk:.0f}"])
+        else:
+            ours, peer = run(1, with_peer=True)
+            rows.append([name, over, f"{ours.seconds / peer.seconds:.2f}", ours.cost, peer.cost])
+        print(*rows[-1], sep=" | ", file=sys.stderr, flush=True)
+    growth = ["Usual: s (MiB)", "Ten times: s (MiB)", "Time grows", "MiB read from disk"]
+    ratios = ["Over", "Ratio", "Ours: s (MiB)", "Theirs: s (MiB)"]
+    return table([["Job", *(growth if arguments.growth else ratios)], *rows])
+
+
+if __name__ == "__main__":
+    main()
