@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from bundlefmt import _lazy
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from bundlefmt.api.batch import Reports as Reports

@@ -6,8 +6,9 @@ kit (`kit/`). The engine (`engine/`) then counts, digests, rescores and aggregat
 `verdict` decides each number. `results` has the types that come out.
 
 `scorers/` and `metrics` hold the built-in rules and formulas, `datasets` the digest of questions
-and targets, and `timeouts` the limit on a log's regular expressions. `http/` records a harness's
-model calls and serves them again for a rerun.
+and targets, and `timeouts` and `backtracking` the limit on a log's regular expressions. `batches`
+is the form in which one log's samples are shared among processes. `http/` records a harness's model
+calls and serves them again for a rerun.
 
 The names below are what `bundlefmt.replay` returns. To write a reader, see `kit`.
 """

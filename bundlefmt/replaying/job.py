@@ -145,7 +145,7 @@ class Job:
         return sum(size * _USUAL_RATIO if is_packed else size for size, is_packed in sizes)
 
     def share(
-        self, read: Callable[[K], Iterable[T | Memo]], sizes: Mapping[K, int]
+        self, sizes: Mapping[K, int], read: Callable[[K], Iterable[T | Memo]]
     ) -> Generator[T, None, list[Any]]:
         """Yield from `read(key)` for each key of `sizes`, with other processes taking a share.
 
@@ -163,14 +163,14 @@ class Job:
         return memos
 
     def each_file(
-        self, read: Callable[[str], Iterable[T | Memo]], sizes: Mapping[str, int] | Iterable[str]
+        self, paths: Mapping[str, int] | Iterable[str], read: Callable[[str], Iterable[T | Memo]]
     ) -> Generator[T | Finding, None, list[Any]]:
         """Call `share` on paths, in such a way that a file that cannot be read becomes a finding.
 
         A path that is given without a size is a part that reads just that file.
         """
-        known = sizes if isinstance(sizes, Mapping) else {path: self.size(path) for path in sizes}
-        return self.share(partial(_one_file, read), known)
+        sizes = paths if isinstance(paths, Mapping) else {path: self.size(path) for path in paths}
+        return self.share(sizes, partial(_one_file, read))
 
     def check_size(self, size: int, path: str) -> None:
         """Raise `CheckError` if a file unpacks to more bytes than the caller's limits allow."""

@@ -315,8 +315,8 @@ def test_a_plug_in_gets_its_memos_and_runs_here_if_it_does_not_pickle(tmp_path, 
 
     def read(job):
         part, sizes = partial(read_part, os.getpid()), dict.fromkeys("abcd", 1)
-        memos.append((yield from job.share(part, sizes)))
-        memos.append((yield from job.share(lambda key: part(key.upper()), sizes)))
+        memos.append((yield from job.share(sizes, part)))
+        memos.append((yield from job.share(sizes, lambda key: part(key.upper()))))
 
     report = with_reader(read, tmp_path)
     assert report and "".join(claim.task for claim in report.claims) == "abcdABCD"
@@ -369,7 +369,7 @@ def test_a_busy_child_removes_its_temporary_files_when_the_job_is_interrupted(tm
 
 def test_a_process_that_is_killed_is_no_verdict(tmp_path, shared):
     def read(job):
-        return job.share(partial(read_part, os.getpid()), {"a": 1, "fatal": 1, "b": 1})
+        return job.share({"a": 1, "fatal": 1, "b": 1}, partial(read_part, os.getpid()))
 
     with pytest.raises(OSError, match="was killed"):
         with_reader(read, tmp_path)

@@ -4,4 +4,5 @@
 reads and hashes them. `archives.py` unpacks a tar or a zip (`zips.py`) into a temporary folder,
 which is then read as any other. `private_folder.py` creates files without following a link or
 overwriting anything, and `portability.py` warns of names that other systems cannot hold.
+`file_cache.py` remembers what is known of files that have not changed.
 """

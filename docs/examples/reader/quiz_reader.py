@@ -6,7 +6,7 @@ from bundlefmt.replaying import kit
 
 
 def read(job):
-    return kit.each_file(job.files(".quiz.json"), partial(read_run, job))
+    return job.each_file(job.files(".quiz.json"), partial(read_run, job))
 
 
 def read_run(job, path):

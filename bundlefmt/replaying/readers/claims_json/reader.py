@@ -39,7 +39,7 @@ _ROUNDING_OF_SCORES = 5e-5
 
 def read(job: Job) -> Iterator[Task | Finding | Note]:
     paths = (path for path in job.tree.paths if posixpath.basename(path).lower() == "claims.json")
-    return job.each_file(partial(_read_file, job), paths)
+    return job.each_file(paths, partial(_read_file, job))
 
 
 def _read_file(job: Job, path: str) -> Iterator[Task | Finding | Note]:

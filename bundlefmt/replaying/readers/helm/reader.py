@@ -38,7 +38,7 @@ def read(job: kit.Job) -> Found:
         folder, name = posixpath.split(kit.without_compression(path))
         folders.setdefault(folder, {})[name.lower()] = path
     sizes = {folder: job.size(*own.values()) for folder, own in folders.items()}
-    yield from job.share(partial(_read_folder, job, folders), sizes)
+    yield from job.share(sizes, partial(_read_folder, job, folders))
 
 
 def _read_folder(job: kit.Job, folders: dict[str, dict[str, str]], folder: str) -> Found:

@@ -55,7 +55,7 @@ Found = Iterator[Task | Finding | Note | Memo]
 def read(job: Job) -> Iterator[Task | Finding | Note]:
     documents = [path for path in job.files(".json") if _may_be_log(job, path)]
     logs = [*job.files(".eval"), *documents]
-    headers: dict[str, Header] = dict((yield from job.each_file(partial(_read_any, job), logs)))
+    headers: dict[str, Header] = dict((yield from job.each_file(logs, partial(_read_any, job))))
     indexes = [path for path in job.files(".json") if listings.is_listing(job, path)]
     yield from each_file(indexes, lambda path: listings.check(job, path, headers))
     attempts: dict[str, list[tuple[str, str]]] = {}

@@ -40,7 +40,7 @@ def read(job: kit.Job) -> Found:
     for (stamp, _), paths in saved.items():
         sizes[stamp] += job.size(paths[0])
     read_run = partial(_read_run, job, saved)
-    used = set((yield from job.each_file(read_run, {p: sizes[_stamp(p)] for p in results})))
+    used = set((yield from job.each_file({p: sizes[_stamp(p)] for p in results}, read_run)))
     unused = {key: paths for key, paths in saved.items() if key not in used}
     stamps = set(map(_stamp, results))
     for (stamp, _), paths in unused.items():

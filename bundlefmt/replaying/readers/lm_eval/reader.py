@@ -51,7 +51,7 @@ class _Used(NamedTuple):
 
 def read(job: Job) -> Iterator[Task | Group | Finding]:
     runs = _Runs(job)
-    used = yield from job.each_file(runs.read, runs.sizes())
+    used = yield from job.each_file(runs.sizes(), runs.read)
     yield from runs.unused_samples(used)
 
 
@@ -114,7 +114,7 @@ class _Runs:
         }
         yield Memo(_Used(files.stamp_of(path), names, [*samples.values()]))
         sizes = {name: self._job.size(file) if file else 0 for name, file in samples.items()}
-        yield from self._job.share(partial(_task, self._job, log, path, samples), sizes)
+        yield from self._job.share(sizes, partial(_task, self._job, log, path, samples))
         grouping = files.groups(log)
         for name in dict.fromkeys((*grouping, *section(log, "groups"))):
             if name not in names:

@@ -43,7 +43,7 @@ def read(job: kit.Job) -> Found:
     for name, path in by_name.items() if results else ():
         sizes[name.rpartition("samples_")[0]] += job.size(path)
     read_run = partial(_read_run, job, by_name)
-    used = set((yield from job.each_file(read_run, {p: sizes[_prefix(p)] for p in results})))
+    used = set((yield from job.each_file({p: sizes[_prefix(p)] for p in results}, read_run)))
     runs = {_prefix(path) for path in results}
     for path in by_name.values():
         if _SAMPLES_NAME.search(path) and path not in used:

@@ -23,7 +23,7 @@ Found = Iterator[kit.Task | kit.Finding]
 
 def read(job: kit.Job) -> Found:
     paths = [path for path in job.files(".json") if _is_output(job, path)]
-    return job.each_file(partial(_read_output, job), paths)
+    return job.each_file(paths, partial(_read_output, job))
 
 
 def _is_output(job: kit.Job, path: str) -> bool:

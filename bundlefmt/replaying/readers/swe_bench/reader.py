@@ -43,7 +43,7 @@ def read(job: kit.Job) -> Found:
     if len(summaries) == len(unused) == 1 and folders[summaries[0]] is None:
         folders[summaries[0]] = unused.pop()  # It was renamed, and nothing else could be meant.
     sizes = {path: _size(job, runs[f] if f is not None else {}) for path, f in folders.items()}
-    yield from job.each_file(partial(_read_summary, job, folders, runs), sizes)
+    yield from job.each_file(sizes, partial(_read_summary, job, folders, runs))
     for folder in unused:
         message = "holds reports of SWE-bench that no summary here reports on"
         yield kit.not_checked("log.unread", folder or ".", message, required=False)

@@ -34,7 +34,7 @@ def read(job: kit.Job) -> Iterator[kit.Task | kit.Finding]:
     ]
     folders = Counter(map(posixpath.dirname, runs))
     own = {folder: copies.get(folder, []) for folder, count in folders.items() if count == 1}
-    yield from job.each_file(partial(_read_results, job, plans, own), runs)
+    yield from job.each_file(runs, partial(_read_results, job, plans, own))
     for run, path in plans.items():
         if "n_concurrent_trials" in job.keys(path) and run not in map(_run_of, runs):
             yield kit.not_checked("log.unread", path, "is of a run whose results.json is not here")
