@@ -122,14 +122,17 @@ def scan_bytes(name: str, data: bytes) -> list[Finding]:
 
 def is_clean(contents: Sequence[bytes]) -> bool:
     """Tell whether the scan would find nothing at all in some small files."""
-    joined = b"\n".join([_as_ascii(each, each) for each in contents])
+    return _holds_nothing([_as_ascii(each, each) for each in contents])
+
+
+def _holds_nothing(texts: Iterable[bytes]) -> bool:
+    joined = b"\n".join(texts)
     return not any(find(joined, 0, len(joined)))
 
 
 def _scan_small(texts: dict[str, bytes]) -> dict[str, Matches]:
     """Scan small files as one text, and one by one only if that finds something."""
-    joined = b"\n".join(texts.values())
-    if not any(find(joined, 0, len(joined))):
+    if _holds_nothing(texts.values()):
         return {}
     return {path: dict(find(text, 0, len(text))) for path, text in texts.items()}
 

@@ -67,12 +67,12 @@ def gather(job: Job, readers: Iterable[Reader], settings: Settings | None = None
         for reader in readers:
             try:
                 for item in reader(job):
-                    if isinstance(item, Task):
-                        _add_task(
-                            go_further(check_task(item, settings), settings), found, by_source
-                        )
-                    elif isinstance(item, CheckedTask):
-                        _add_task(item, found, by_source)
+                    if isinstance(item, Task | CheckedTask):  # Another process may have checked it.
+                        checked = _checked(item, settings)
+                        by_source.setdefault(checked.source, {})[checked.task.name] = checked
+                        found.tasks.append(checked)
+                        found.add_claims(checked.claims)
+                        found.notes += checked.notes
                     elif isinstance(item, Group):
                         claims = list(check_group(item, by_source.get(item.source, {})))
                         found.groups.append(CheckedGroup(item, item.source, claims))
@@ -103,13 +103,8 @@ def _sharing(job: Job, settings: Settings) -> Iterator[None]:
         job._sharer = None
 
 
-def _add_task(
-    checked: CheckedTask, found: Evidence, by_source: dict[str, dict[str, CheckedTask]]
-) -> None:
-    by_source.setdefault(checked.source, {})[checked.task.name] = checked
-    found.tasks.append(checked)
-    found.add_claims(checked.claims)
-    found.notes += checked.notes
+def _checked(task: Task | CheckedTask, settings: Settings) -> CheckedTask:
+    return go_further(check_task(task, settings), settings) if isinstance(task, Task) else task
 
 
 def _check_ready_made(claim: Claim) -> Claim:
