@@ -178,9 +178,8 @@ def _run_under_timer(rule: GuardedRule, samples: Sequence[Any], grace: float) ->
     is_running = True
 
     def on_tick(*_: object) -> None:
-        nonlocal is_running
+        # It is raised at every tick, since a finalizer or a bare `except` may swallow it.
         if is_running and rule.charge(_TICK, grace):
-            is_running = False
             raise _TimeIsUp
 
     signal.signal(signal.SIGVTALRM, on_tick)
@@ -189,6 +188,7 @@ def _run_under_timer(rule: GuardedRule, samples: Sequence[Any], grace: float) ->
         results = rule.run(samples)
         is_running = False
     except _TimeIsUp:
+        is_running = False
         results = rule.give_up(len(samples))
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)

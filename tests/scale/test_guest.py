@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -83,6 +84,19 @@ def test_a_timed_rule_that_does_not_pickle_borrows_the_timer_and_gives_it_back()
     assert rule.failure.code == "claim.slow"
     assert signal.getsignal(signal.SIGVTALRM) == signal.SIG_DFL
     assert signal.getitimer(signal.ITIMER_VIRTUAL) == (0, 0)
+
+
+def swallow_one_interruption(count):
+    with suppress(BaseException):
+        any(False for _ in range(count))
+    return any(False for _ in range(count))
+
+
+def test_a_rule_that_swallows_the_end_of_its_time_is_stopped_again():
+    with Processes() as processes:
+        timeout = timeouts.ScorerTimeout(processes, is_share=True)
+        rule = timeouts.GuardedRule(swallow_one_interruption, timeout)
+        assert rule.map([10**12]) == [None] and rule.failure.code == "claim.slow"
 
 
 def process_after(seconds):

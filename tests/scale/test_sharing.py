@@ -184,42 +184,42 @@ def test_a_slow_pattern_stops_scoring_at_the_same_sample(tmp_path, shared, monke
 
 
 def busy(sample):
-    deadline = time.thread_time() + sample.response
-    while time.thread_time() < deadline:
-        sum(range(20_000))  # The limit counts user time, and reading the clock is not.
+    """Stand for a slow rule. The kernel only samples CPU time, so real ticks vary under load."""
+    for _ in range(sample.response):
+        signal.raise_signal(signal.SIGVTALRM)
     return 1
 
 
 class Slow(BatchedSamples):
-    """Each sample is a batch, and its response says how many seconds its rule takes."""
+    """Each sample is a batch, and its response says how many ticks of 50 ms its rule takes."""
 
-    def __init__(self, job, seconds):
+    def __init__(self, job, ticks):
         super().__init__(job, "f")
-        self.seconds = seconds
+        self.ticks = ticks
 
     def batches(self):
-        return (Batch(parse_slow, [each], 1) for each in enumerate(self.seconds))
+        return (Batch(parse_slow, [each], 1) for each in enumerate(self.ticks))
 
     def summary(self):
         return SimpleNamespace(add=id, remarks=Remarks)
 
 
 def parse_slow(records):
-    return [Sample(id, seconds, "", {"score": 1}) for id, seconds in records], None
+    return [Sample(id, ticks, "", {"score": 1}) for id, ticks in records], None
 
 
 @pytest.mark.skipif(os.name == "nt", reason="there a whole batch has one time limit")
 @pytest.mark.parametrize(
-    ("seconds", "holds"),
-    [([0.35] * 3, False), ([0.35, *[0] * 30] * 3, True)],
+    ("ticks", "holds"),
+    [([7] * 3, False), ([7, *[0] * 30] * 3, True)],
     ids=["in a row", "far apart"],
 )
 def test_a_rule_has_one_account_of_time_over_all_its_batches(
-    tmp_path, shared, monkeypatch, seconds, holds
+    tmp_path, shared, monkeypatch, ticks, holds
 ):
     def read(job):
         scorer = Scorer(name="score", rules=[busy], timed=True, compares=False)
-        reported, samples = [Reported("m", 1, METRICS["mean"])], Slow(job, seconds)
+        reported, samples = [Reported("m", 1, METRICS["mean"])], Slow(job, ticks)
         yield Task(name="t", source="f", reported=reported, scorers=[scorer], samples=samples)
 
     monkeypatch.setattr(timeouts, "GRACE", 0.6)
