@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 R = TypeVar("R")
+Part = tuple[T, Callable[[], R] | None]
+"""An item, and the function that does it in another process, if there is one."""
 
 SHARE = 2 << 20
 """The least work that pays for a forked process, in bytes of JSON to check: about 30 ms."""
@@ -38,6 +40,11 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def limit_of(jobs: int | None, threads: int | None) -> int | None:
+    """Return the most processes that a caller allows. One who limits threads means cores."""
+    return threads if jobs is None else jobs
 
 
 def has_busy_threads() -> bool:
@@ -117,16 +124,20 @@ class Processes:
             self._spare.close()
             self._spare = None
 
-    def in_order(
-        self, parts: Iterable[tuple[T, Callable[[], R] | None]], ahead: int
-    ) -> Iterator[tuple[T, R | OSError | None]]:
+    def in_order(self, parts: Iterable[Part[T, R]], ahead: int) -> Iterator[tuple[T, R | None]]:
         """Yield each item with the result of its function, or None if the caller must do it.
 
         At most `ahead` are under way. If no processes were started, they go to the child of `call`.
-        A part whose process was killed gives an `OSError`, since it could as well get the caller
+        A part whose process was killed raises `OSError`, since it could as well get the caller
         killed. An error of `parts` is raised after the parts before it have been yielded.
         """
-        pending: deque[tuple[T, Callable[[], R] | None]] = deque()
+        return map(_raise_if_lost, self.outcomes(parts, ahead))
+
+    def outcomes(
+        self, parts: Iterable[Part[T, R]], ahead: int
+    ) -> Iterator[tuple[T, R | OSError | None]]:
+        """Do as `in_order` does, but yield the error of a killed process and go on."""
+        pending: deque[Part[T, R]] = deque()
         source, failure = iter(parts), None
         while True:
             try:
@@ -147,8 +158,14 @@ class Processes:
 
     def map(
         self, work: Callable[[list[T]], Callable[[], R] | None], sizes: Mapping[T, int]
-    ) -> Iterator[tuple[list[T], R | OSError | None]]:
-        """Cut items into chunks of even size, and yield each as `in_order` does.
+    ) -> Iterator[tuple[list[T], R | None]]:
+        """Yield the chunks of `divide` as `in_order` does."""
+        return self.in_order(*self.divide(work, sizes))
+
+    def divide(
+        self, work: Callable[[list[T]], Callable[[], R] | None], sizes: Mapping[T, int]
+    ) -> tuple[Iterable[Part[list[T], R]], int]:
+        """Cut items into chunks of even size. Return them, and how many should be under way.
 
         `work` returns the function for a chunk. An item that would keep the other processes waiting
         is left to the caller, who can share out its parts.
@@ -156,11 +173,11 @@ class Processes:
         total = sum(sizes.values())
         count = self.start(total) if len(sizes) > 1 else 0
         if not count:
-            return iter([(list(sizes), None)])
+            return [(list(sizes), None)], 0
         too_large = max(1.25 * total / count, total / 3, 2 * SHARE)
         chunks = _chunks(sizes, total // (count * _CHUNKS), too_large)
         parts = ((chunk, work(chunk) if sizes[chunk[0]] < too_large else None) for chunk in chunks)
-        return self.in_order(parts, ahead=count * _CHUNKS // 2)
+        return parts, count * _CHUNKS // 2
 
     def _add_children(self, wanted: int, *, with_spare: bool) -> None:
         from concurrent.futures import ThreadPoolExecutor
@@ -219,6 +236,13 @@ def _outcome(item: T, wait: Callable[[], R] | None) -> tuple[T, R | OSError | No
         return item, error
     except Exception:
         return item, None
+
+
+def _raise_if_lost(outcome: tuple[T, R | OSError | None]) -> tuple[T, R | None]:
+    item, result = outcome
+    if isinstance(result, OSError):
+        raise result
+    return item, result
 
 
 def _chunks(sizes: Mapping[T, int], target: int, too_large: float) -> Iterator[list[T]]:

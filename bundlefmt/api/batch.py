@@ -12,7 +12,7 @@ from bundlefmt.api.verify import verify
 from bundlefmt.evidence.checklist import is_release, refuse_empty
 from bundlefmt.files import StrPath, is_url
 from bundlefmt.findings import Progress, Report, without_secrets
-from bundlefmt.processes import SHARE, Processes
+from bundlefmt.processes import SHARE, Processes, limit_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -128,8 +128,7 @@ def _in_processes(
     """Share the paths among local processes. One that gets its process killed spoils no other."""
     from bundlefmt.api.replay_inputs import work_of
 
-    limit = options.get("threads") if options.get("jobs") is None else options["jobs"]
-    with Processes(limit) as processes:
+    with Processes(limit_of(options.get("jobs"), options.get("threads"))) as processes:
         if options.get("jobs") and len(names) > 1:  # They were asked for, so they need not pay.
             processes.start(SHARE << 20, len(names))
         share = max(1, processes.limit // max(1, len(names)))
@@ -139,12 +138,12 @@ def _in_processes(
             return partial(_replay_each, elsewhere, [names[at] for at in places])
 
         sizes = dict(enumerate(map(work_of, names)))
-        for places, done in processes.map(work, sizes):
+        for places, done in processes.outcomes(*processes.divide(work, sizes)):
             for nth, at in enumerate(places):
                 if isinstance(done, list):
                     yield done[nth]
                 else:  # After a kill each is tried alone. What could not be sent is done here.
-                    [(_, alone)] = processes.in_order([(at, work([at]) if done else None)], 0)
+                    [(_, alone)] = processes.outcomes([(at, work([at]) if done else None)], 0)
                     alone = alone or _replay_each(options, [names[at]])
                     yield alone[0] if isinstance(alone, list) else alone
                 if progress:

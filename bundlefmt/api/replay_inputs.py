@@ -19,7 +19,7 @@ from bundlefmt.evidence import opening
 from bundlefmt.evidence.opening import FolderOptions
 from bundlefmt.findings import Progress
 from bundlefmt.processes import SHARE
-from bundlefmt.replaying.job import without_compression
+from bundlefmt.replaying.job import unpacked_size, without_compression
 from bundlefmt.replaying.readers.lm_eval.files import stamp_of
 
 _LOG_SUFFIXES = (".eval", ".json", ".jsonl", ".gcbundle")
@@ -36,7 +36,7 @@ _FOLDERS_OF_ONE_RUN = (
 _SHARED_NAME = re.compile(
     r"(\d{8}_\d{4,6})_(?:results|samples_)|(.+?)(?:_allresults|_results|_run_metadata)?\.json\Z"
 )  # lmms-eval; simple-evals and Terminal-Bench.
-_USUAL_RATIO, _FIXED_COST, _COST_OF_FILE = 5, 200_000, 10_000
+_FIXED_COST, _COST_OF_FILE = 200_000, 10_000
 _BUNDLE_MAGIC = b"\x89BFM"
 
 
@@ -89,7 +89,7 @@ def work_of(path: str) -> int:
     """Guess how many bytes of JSON an input holds, to tell what is worth another process."""
     with suppress(OSError):
         if not os.path.isdir(path):
-            return os.path.getsize(path) * _USUAL_RATIO + _FIXED_COST
+            return unpacked_size(path, os.path.getsize(path)) + _FIXED_COST
         files = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
         sizes = map(os.path.getsize, islice(files, 500))  # So many show that it is large.
         return sum(size + _COST_OF_FILE for size in sizes) + _FIXED_COST

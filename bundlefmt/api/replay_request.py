@@ -23,7 +23,7 @@ from bundlefmt.evidence.checklist import (
 from bundlefmt.evidence.opening import FolderOptions, compare_id
 from bundlefmt.files import StrPath, os_error
 from bundlefmt.findings import Finding, Note, Progress, not_checked, unmet
-from bundlefmt.processes import SHARE, Processes, has_busy_threads
+from bundlefmt.processes import SHARE, Processes, has_busy_threads, limit_of
 from bundlefmt.replaying import datasets as dataset_digests
 from bundlefmt.replaying import engine
 from bundlefmt.replaying.engine import Evidence, Settings
@@ -125,10 +125,8 @@ class ReplayRequest:
         ]
         self.full_samples = False
         """Have the readers give each sample's prompt and record."""
-        jobs = options.get("jobs")
-        self._new_processes = partial(
-            Processes, options.get("threads") or None if jobs is None else jobs, executor
-        )
+        limit = limit_of(options.get("jobs"), options.get("threads"))
+        self._new_processes = partial(Processes, limit, executor)
         self.settings = Settings(
             bootstrap=options.get("bootstrap", False),
             code=_code(options),
@@ -181,8 +179,6 @@ class ReplayRequest:
         if not stays and has_busy_threads() and work_of(os.fsdecode(path)) > SHARE // 2:
             with Processes() as processes:
                 [(_, report)] = processes.in_order([(None, partial(self.report, path))], ahead=0)
-            if isinstance(report, OSError):
-                raise report
             if report is not None:
                 return report
         return self.run(path).report
@@ -299,8 +295,6 @@ class ReplayRequest:
         sizes = {name: work_of(os.path.join(folder, name)) for name in names}
         with Processes() if stays else self._new_processes() as processes:
             for some, done in processes.map(work, sizes):
-                if isinstance(done, OSError):
-                    raise done
                 members = done or (self._member(folder, n, expected, while_open) for n in some)
                 yield from zip(some, members, strict=True)
 

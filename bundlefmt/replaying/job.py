@@ -11,7 +11,7 @@ from bundlefmt.bundle.limits import DEFAULT_LIMITS, Limits, check_size
 from bundlefmt.bundle.tree import Tree, stream_of
 from bundlefmt.errors import CheckError, UsageError
 from bundlefmt.findings import Finding, Note, Progress, failed, not_checked
-from bundlefmt.replaying import json_stream
+from bundlefmt.replaying import json_stream, long_arrays
 from bundlefmt.replaying.model import SHAPE_ERRORS, Group, Task
 from bundlefmt.replaying.results import Claim
 from bundlefmt.text import json_files
@@ -29,7 +29,7 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 _KEY = re.compile(r'"([^"\\]{1,80})"\s*:')
 _PIECE = 1 << 20
 _MOST_SCANNED = 32 << 20
-_PACKED = re.compile(r"(?i)\.(gz|zst|zstd|bz2|xz|eval|parquet)\Z")
+_PACKED = re.compile(r"(?i)\.(gz|zst|zstd|bz2|xz|eval|parquet|bundle|zip|tgz)\Z")
 _USUAL_RATIO = 5
 
 
@@ -111,6 +111,14 @@ class Job:
                     raise json_files.TooLarge
             return parse(bytes(data))
 
+    def outline(self, path: str, *arrays: str) -> Any:
+        """Return a JSON file as `read` does, but with a `LongArray` for each of `arrays`.
+
+        An array is named by the keys that lead to it, joined by dots.
+        """
+        places = [tuple(each.split(".")) for each in arrays]
+        return long_arrays.outline(partial(self.open, path, decompress=True), places)
+
     def text(self, path: str) -> str:
         """Return a text file such as a program's output, whatever bytes it holds, with LF."""
         text: str = self.read(path, lambda data: data.decode(encoding_of(data[:4]), "replace"))
@@ -141,8 +149,7 @@ class Job:
 
     def size(self, *paths: str) -> int:
         """Return about how many bytes these files hold once they are decompressed."""
-        sizes = ((self.tree.entry(path).size, _PACKED.search(path)) for path in paths)
-        return sum(size * _USUAL_RATIO if is_packed else size for size, is_packed in sizes)
+        return sum(unpacked_size(path, self.tree.entry(path).size) for path in paths)
 
     def share(
         self, sizes: Mapping[K, int], read: Callable[[K], Iterable[T | Memo]]
@@ -266,6 +273,11 @@ def _until_enough(pieces: Iterator[bytes]) -> Iterator[bytes]:
 def without_compression(path: str) -> str:
     """Return a path without its .gz, .zst, .bz2 or .xz."""
     return _COMPRESSION.sub("", path)
+
+
+def unpacked_size(path: str, size: int) -> int:
+    """Guess from its name how many bytes a file holds once it is decompressed."""
+    return size * _USUAL_RATIO if _PACKED.search(path) else size
 
 
 def unexpected_layout(path: str, error: Exception) -> Finding:

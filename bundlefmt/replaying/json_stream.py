@@ -18,6 +18,7 @@ from bundlefmt.text.decode import TextError, decode, encoding_of
 _CHUNK = 1 << 20
 _WHITE_SPACE = re.compile(rb"[ \t\r\n]*")
 _FAULT = re.compile(r"(trailing characters )?\(byte (\d+)\)")
+_CUT_SHORT = "it is cut short"
 _LONGEST_TOKEN = 16  # A fault this near the end of the buffer may only be where it was cut.
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
 # What `msgspec` refuses, and text of the same length that it accepts in the same places.
@@ -35,6 +36,7 @@ class JsonStream:
         self._buffer = b""
         self._masked: bytes | None = None
         self._at = self._last_size = 0
+        self._line, self._column = 1, 0  # Where the buffer begins.
         self._ended = False
         if source.peek(3).startswith(codecs.BOM_UTF8):
             source.read(3)
@@ -68,15 +70,19 @@ class JsonStream:
     def keys(self) -> Iterator[str]:
         """Yield each key of the object that comes next. The caller reads its value each time."""
         for _ in self._separated(b"{", b"}"):
-            key = json_files.loads(self.value())
-            if not isinstance(key, str):
-                raise TextError("is not valid JSON: a key is not in quotes")
+            if self.peek() != b'"':
+                raise self._fault("a key in quotes was expected" if self.peek() else _CUT_SHORT)
+            quoted = self.value()
+            try:
+                key = json_files.loads(quoted)
+            except TextError as error:
+                raise TextError(error.message, self._position()[0]) from None
             self._expect(b":")
             yield key
 
     def expect_end(self) -> None:
         if self.peek():
-            raise TextError("is not valid JSON: something follows the end of the document")
+            raise self._fault("something follows the end of the document")
 
     def _separated(self, opening: bytes, closing: bytes) -> Iterator[None]:
         self._expect(opening)
@@ -89,8 +95,7 @@ class JsonStream:
 
     def _expect(self, character: bytes) -> None:
         if (found := self.peek()) != character:
-            cause = f"{character.decode()!r} was expected" if found else "it is cut short"
-            raise TextError(f"is not valid JSON: {cause}")
+            raise self._fault(f"{character.decode()!r} was expected" if found else _CUT_SHORT)
         self._at += 1
 
     def _skip_any(self) -> int:
@@ -114,7 +119,7 @@ class JsonStream:
             self._fill()  # Neighbours are often alike, so a scan of what is here would be wasted.
         while (size := self._size_of_value()) is None:
             if not self._fill():
-                self._refuse(self._buffer[self._at :])
+                self._refuse(len(self._buffer))
         self._at += size
         self._last_size = size
         return self._at - size
@@ -139,17 +144,36 @@ class JsonStream:
                 self._masked = self._masked.replace(refused, accepted)
             return self._size_of_value()
         if (end := self._at + int(fault[2]) + _LONGEST_TOKEN) < len(self._buffer):
-            self._refuse(self._buffer[self._at : end].decode(errors="replace").encode())
+            self._refuse(end)
         return None
 
-    def _refuse(self, text: bytes) -> NoReturn:
-        json_files.loads(text)  # This raises with the better message.
-        raise TextError("is not valid JSON")
+    def _refuse(self, end: int) -> NoReturn:
+        """Name the fault that lies between here and `end`. `json` has the clearer words for it."""
+        text, cause = self._buffer[self._at : end].decode(errors="surrogateescape"), "it is damaged"
+        try:
+            json.loads(text)
+        except json.JSONDecodeError as error:
+            self._at += len(text[: error.pos].encode(errors="surrogateescape"))
+            cause = error.msg.removesuffix(" at")
+        except (ValueError, RecursionError):
+            pass
+        raise self._fault(cause)
+
+    def _fault(self, cause: str) -> TextError:
+        line, column = self._position()
+        return TextError(f"is not valid JSON: {cause} at column {column + 1}", line)
+
+    def _position(self) -> tuple[int, int]:
+        """Return the number of the current line, and how many of its bytes have been passed."""
+        start = self._buffer.rfind(b"\n", 0, self._at) + 1
+        line = self._line + self._buffer.count(b"\n", 0, start)
+        return line, self._at - start if start else self._column + self._at
 
     def _fill(self) -> bool:
         """Read more, doubling what is left so that a long value is not scanned many times."""
         if self._ended:
             return False
+        self._line, self._column = self._position()
         rest = self._buffer = self._buffer[self._at :]
         self._masked, self._at = None, 0
         if len(rest) > json_files.MAX_RECORD:

@@ -12,6 +12,7 @@ from bundlefmt.api.replay_request import ReplayRequest
 from bundlefmt.replaying.engine.control import ControlSubset
 from bundlefmt.replaying.kit import Sample
 from replaying.logs import EXAMPLE, inspect_log
+from replaying.readers import editing
 from support import cli, codes
 
 TEXT = "\N{GRINNING FACE}" + "think " * 17_000
@@ -71,6 +72,45 @@ def test_a_malformed_json_log_is_refused_without_being_loaded(tmp_path, fault):
     (tmp_path / "log.json").write_bytes(json.dumps(log).encode().replace(b'"mark"', wrong, 1))
     report, peak = traced(tmp_path / "log.json")
     assert "log.malformed" in codes(report) and peak < 24e6
+
+
+def lengthened(name):
+    """Return the files of a run whose one log has 400 rows of 100 kB."""
+    files = editing.load(name)
+    if name == "promptfoo":
+        log = editing.file(files, "output.json")
+        row = log["results"]["results"][0] | {"metadata": TEXT}
+        log["results"]["results"] = [row | {"testIdx": n ^ 1} for n in range(400)]
+        log["config"]["tests"] = [{"description": TEXT}] * 400
+    elif name == "simple-evals":
+        log = editing.file(files, "_allresults.json")
+        log["htmls"] = [TEXT + log["htmls"][0]] * 400
+        log["convos"] = log["convos"][:1] * 400
+        details = log["metadata"]["example_level_metadata"]
+        details[:] = [details[0] | {"prompt": TEXT}] * 400
+    elif name == "terminal-bench":
+        log = editing.file(files, "run/results.json")
+        log["results"] = [log["results"][0] | {"instruction": TEXT}] * 400
+    else:
+        rows = files.pop(path := next(each for each in files if "samples_seas" in each))
+        logs = [rows[0] | {"doc_id": n, "doc": TEXT} for n in range(400)]
+        files[path.replace("samples_", "").removesuffix("l")] = {"logs": logs}
+    return files
+
+
+@pytest.mark.parametrize("name", ["promptfoo", "simple-evals", "terminal-bench", "lmms-eval"])
+def test_the_one_file_logs_of_other_harnesses_are_streamed(tmp_path, name):
+    bundlefmt.replay(editing.RUNS / name)
+    report, peak = traced(editing.write(lengthened(name), tmp_path))
+    assert 400 in {claim.coverage.logged for claim in report.claims} and peak < 24e6
+
+
+def test_results_of_lm_eval_cannot_hide_in_a_large_log_of_promptfoo(tmp_path):
+    files = lengthened("promptfoo")
+    editing.file(files, "output.json")["results"]["sums"] = {"acc,none": 1.0}
+    assert "sums" in {
+        claim.task for claim in bundlefmt.replay(editing.write(files, tmp_path)).claims
+    }
 
 
 def test_the_control_keeps_nothing_long():

@@ -7,7 +7,7 @@ member's first frame, so those members are decoded here.
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from bundlefmt.bundle.zstd import zstd
@@ -16,6 +16,7 @@ _ZSTD = 93
 _MAGIC = b"PK\x03\x04"
 _UNUSUAL = 0x61  # The flags for encryption and for patched data.
 _PIECE = 1 << 20
+_PART = 1 << 16  # The end of each frame copies the rest of its part, so parts are short.
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 # Each of these is how `zipfile` or a decoder reports some kind of damage.
 _DAMAGE = (
@@ -42,28 +43,15 @@ class PackedMember(NamedTuple):
         if self.method == zipfile.ZIP_STORED:
             return self.data
         try:
-            content = self._inflated() if self.method == zipfile.ZIP_DEFLATED else self._frames()
-            if (len(content), zlib.crc32(content)) != (self.size, self.checksum):
-                raise ValueError("its size or checksum is wrong")
+            return b"".join(_matching(self._pieces(), self.size, self.checksum))
         except _DAMAGE as error:
             raise ZipError(f"its member {self.name} cannot be read ({error})") from None
-        return content
 
-    def _inflated(self) -> bytes:
-        return zlib.decompressobj(-zlib.MAX_WBITS).decompress(self.data, self.size + 1)
-
-    def _frames(self) -> bytes:
-        pieces: list[bytes] = []
-        at, room, data = 0, self.size + 1, memoryview(self.data)
-        while room and (at < len(data) or not pieces):
-            decoder = zstd.ZstdDecompressor()
-            while room and not decoder.eof:
-                if at == len(data):
-                    raise ValueError("it is cut short")
-                pieces.append(decoder.decompress(part := data[at : at + _PIECE // 16], room))
-                room -= len(pieces[-1])
-                at += len(part) - len(decoder.unused_data)
-        return b"".join(pieces)
+    def _pieces(self) -> Iterable[bytes]:
+        data, most = self.data, self.size + 1
+        if self.method == zipfile.ZIP_DEFLATED:
+            return [zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, most)]
+        return _zstd_content((data[at : at + _PART] for at in range(0, len(data), _PART)), most)
 
 
 class Zip:
@@ -85,7 +73,8 @@ class Zip:
             if member.header_offset < 0:
                 raise ValueError("it begins before the file does")
             if member.compress_type == _ZSTD:
-                yield from self._zstd_chunks(member)
+                pieces = _zstd_content(self._stored_parts(member), member.file_size + 1)
+                yield from _matching(pieces, member.file_size, member.CRC)
             elif member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 with self._zip.open(member) as stream:
                     while piece := stream.read(_PIECE):
@@ -119,31 +108,42 @@ class Zip:
         data = b"".join(self.chunks(member))
         return PackedMember(name, zipfile.ZIP_STORED, len(data), member.CRC, data)
 
-    def _zstd_chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+    def _stored_parts(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
         self._file.seek(member.header_offset)
         magic, name, extra = _LOCAL_HEADER.unpack(self._file.read(_LOCAL_HEADER.size))
         if magic != _MAGIC:
             raise ValueError("it has no header")
-        at = member.header_offset + _LOCAL_HEADER.size + name + extra
-        end = at + member.compress_size
-        size = crc = 0
-        decoder = zstd.ZstdDecompressor()
-        while at < end or not decoder.eof or decoder.unused_data:
-            data = b""
+        start = member.header_offset + _LOCAL_HEADER.size + name + extra
+        end = start + member.compress_size
+        for at in range(start, end, _PART):
+            self._file.seek(at)  # Another member may have been read since the last part.
+            if not (part := self._file.read(min(_PART, end - at))):
+                raise ValueError("it is cut short")
+            yield part
+
+
+def _zstd_content(parts: Iterable[bytes], most: int) -> Iterator[bytes]:
+    """Decompress one or more frames, in pieces of at most 1 MiB, and stop after `most` bytes."""
+    decoder = zstd.ZstdDecompressor()
+    for data in parts:
+        while data or not (decoder.eof or decoder.needs_input):
             if decoder.eof:
-                data, decoder = decoder.unused_data, zstd.ZstdDecompressor()
-            if not data and decoder.needs_input:
-                self._file.seek(at)
-                data = self._file.read(min(_PIECE, end - at))
-                if not data:
-                    raise ValueError("it is cut short")
-                at += len(data)
-            piece = decoder.decompress(data, _PIECE)
-            size += len(piece)
-            crc = zlib.crc32(piece, crc)
-            if size > member.file_size:
-                break
-            if piece:
-                yield piece
-        if (size, crc) != (member.file_size, member.CRC):
-            raise ValueError("its size or checksum is wrong")
+                decoder = zstd.ZstdDecompressor()
+            yield (piece := decoder.decompress(data, min(most, _PIECE)))
+            if not (most := most - len(piece)):
+                return
+            data = decoder.unused_data
+    if not decoder.eof:
+        raise ValueError("it is cut short")
+
+
+def _matching(pieces: Iterable[bytes], size: int, checksum: int) -> Iterator[bytes]:
+    """Yield the pieces of a member, up to its size, and raise unless they are what it states."""
+    crc = 0
+    for piece in filter(None, pieces):
+        size, crc = size - len(piece), zlib.crc32(piece, crc)
+        if size < 0:
+            break
+        yield piece
+    if (size, crc) != (0, checksum):
+        raise ValueError("its size or checksum is wrong")

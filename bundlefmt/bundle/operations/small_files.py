@@ -47,8 +47,6 @@ def read(
     chunks = iter(lambda: dict(islice(left, _FILES_AT_ONCE)), {})
     parts = ((c, partial(_read_some, c, hash, is_clean) if count else None) for c in chunks)
     for chunk, found in processes.in_order(parts, ahead=2 * count):
-        if isinstance(found, OSError):
-            raise found
         yield from found or chunk
 
 

@@ -1,11 +1,12 @@
 """From a column of per-sample scores to the figure that a reported number should be."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import msgspec
@@ -64,30 +65,39 @@ class Column:
         return self._prepared[key]
 
     def _prepare(self, reducer: Reducer | None, keeps_nan: bool) -> tuple[Sequence[Any], Scores]:
-        block = self.block
+        block, values = self.block, self.values
         if not reducer and not self.unscored:
-            whole = Scores(self.values)
+            whole = Scores(values)
             whole.metadata = block.metadata  # type: ignore[assignment]  # A copy would be large.
             return block.ids, whole
-        rows = [(at, value) for at, value in enumerate(self.values) if value is not None]
+        places: Sequence[int] = array("q", (at for at, v in enumerate(values) if v is not None))
+        values = [each for each in values if each is not None]
         if reducer:
-            rows = list(self._reduced(rows, reducer))
+            places, values = self._reduced(places, reducer)
         if not keeps_nan:
-            rows = [row for row in rows if (number := self.to_number(row[1])) == number]
-        scores = Scores((value for _, value in rows), (block.metadata[at] for at, _ in rows))
-        return [block.ids[at] for at, _ in rows], scores
+            kept = [number == number for number in map(self.to_number, values)]
+            places, values = array("q", compress(places, kept)), list(compress(values, kept))
+        scores = Scores(values, map(block.metadata.__getitem__, places))
+        return list(map(block.ids.__getitem__, places)), scores
 
-    def _reduced(self, rows: list[tuple[int, Any]], reducer: Reducer) -> Iterator[tuple[int, Any]]:
-        questions: dict[str, tuple[int, list[Any]]] = {}
-        for at, value in sorted(rows, key=lambda row: self.block.epochs[row[0]]):
-            questions.setdefault(str(self.block.ids[at]), (at, []))[1].append(value)
+    def _reduced(self, places: Sequence[int], reducer: Reducer) -> tuple[list[int], list[Any]]:
+        """Return the place of each question's first score, and what its scores reduce to."""
+        ids, values = self.block.ids, self.values
+        first: dict[str, int] = {}
+        later: defaultdict[int, list[Any]] = defaultdict(list)
+        for at in sorted(places, key=self.block.epochs.__getitem__):
+            if (own := first.setdefault(str(ids[at]), at)) != at:
+                later[own].append(values[at])
+        heads = list(first.values())
+        del first
+
+        def reduce(*scores: Any) -> Any:
+            return reducer.reduce(list(scores))
+
         # Most questions share their scores with many others, and a reducer takes microseconds.
-        known = lru_cache(maxsize=1024, typed=True)(lambda *values: reducer.reduce(list(values)))
-        plain = set(map(type, self.values)) <= {str, float, int, bool, type(None)}
-        return (
-            (at, known(*values) if plain else reducer.reduce(values))
-            for at, values in questions.values()
-        )
+        is_plain = set(map(type, values)) <= {str, float, int, bool, type(None)}
+        known = lru_cache(maxsize=1024, typed=True)(reduce) if is_plain else reduce
+        return heads, [known(values[at], *later.get(at, ())) for at in heads]
 
 
 def figure_of(tally: Tally, reported: Reported, column: Column) -> Figure | Reason:

@@ -1,8 +1,9 @@
 """Holding a task's samples to its plan: none is missing, doubled or added."""
 
-from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, filterfalse
+from typing import Any, NamedTuple
 
 from bundlefmt.findings import counted
 from bundlefmt.replaying.engine.columns import Block
@@ -17,13 +18,33 @@ class Completeness(NamedTuple):
     doubtful: Reason | None = None
 
 
+class _Ids:
+    """The ids of a task. Every filter is applied to every question, so each must have them all."""
+
+    def __init__(self, tally: Tally) -> None:
+        self.planned = tally.task.plan.ids or ()
+        columns = [block.ids for block in tally.blocks.values()]
+        self._are_alike = set(map(type, chain(self.planned, *columns))) in ({int}, {str})
+        self.as_logged = set(chain(*columns))
+        self.questions = self.as_logged if self._are_alike else set(self.keys(self.as_logged))
+
+    def keys(self, ids: Iterable[Any]) -> Iterable[Any]:
+        """Ids are compared as text. Where all have one type, no text has to be made for that."""
+        return ids if self._are_alike else map(str, ids)
+
+    def expected(self) -> Iterable[Any]:
+        """Return those of the plan in its order, and then any others in theirs."""
+        numbers = sorted(id for id in self.as_logged if type(id) is int)
+        others = sorted((id for id in self.as_logged if type(id) is not int), key=str)
+        return dict.fromkeys(self.keys(chain(self.planned, numbers, others)))
+
+
 def check(tally: Tally) -> dict[str, Completeness]:
     """Return the outcome for the samples under each filter."""
     if count := _count_if_plainly_whole(tally):
         planned = _planned(tally, count)
         return {name: _whole(tally, block, planned) for name, block in tally.blocks.items()}
-    # Every filter is applied to every question, so each must have the ids that any other has.
-    ids = {id for block in tally.blocks.values() for id in block.ids}
+    ids = _Ids(tally)
     return {name: _check_block(tally, block, ids) for name, block in tally.blocks.items()}
 
 
@@ -50,11 +71,13 @@ def _count_if_plainly_whole(tally: Tally) -> int:
     return count
 
 
-def _check_block(tally: Tally, block: Block, ids: set[int | str]) -> Completeness:
+def _check_block(tally: Tally, block: Block, ids: _Ids) -> Completeness:
     plan, logged = tally.task.plan, len(block.ids)
-    planned = _planned(tally, len(set(map(str, ids))))
-    seen = set(block.keys())
-    if len(seen) < logged:
+    planned = _planned(tally, len(ids.questions))
+    seen: defaultdict[int, set[Any]] = defaultdict(set)  # By epoch.
+    for id, epoch in zip(ids.keys(block.ids), block.epochs, strict=True):
+        seen[epoch].add(id)
+    if sum(map(len, seen.values())) < logged:
         doubled = (tally.label(*key) for key, count in Counter(block.keys()).items() if count > 1)
         message = f"{tally.path} has more than one row for {list_first(doubled)}"
         hint = "" if plan.epochs else "attempts at one question each need an `epoch` of their own"
@@ -106,23 +129,21 @@ def _counts_scores(tally: Tally) -> bool:
 
 
 def _absent(
-    tally: Tally, seen: set[tuple[str, int]], ids: set[int | str], stated: int | None
+    tally: Tally, seen: Mapping[int, set[Any]], ids: _Ids, stated: int | None
 ) -> Iterator[str]:
     plan = tally.task.plan
-    questions = {id for id, _ in seen}
     epochs = range(1, (plan.epochs or 0) + 1)
-    expected = dict.fromkeys(map(str, (*(plan.ids or ()), *ids)))
-    # Every id that was seen is expected, so a full count of the right epochs leaves none out.
-    is_full = len(seen) == len(expected) * (plan.epochs or 1) and len(questions) == len(expected)
-    if not is_full or (epochs and not all(each in epochs for each in {e for _, e in seen})):
-        for id in expected:
-            if id not in questions and not epochs:
-                yield tally.label(id)
-            yield from (tally.label(id, epoch) for epoch in epochs if (id, epoch) not in seen)
+    unlogged = set(filterfalse(ids.questions.__contains__, ids.keys(ids.planned)))
+    count = len(ids.questions) + len(unlogged)
+    # Every id that was seen is expected, so a full count leaves none out.
+    if not epochs and len(present := set().union(*seen.values())) < count:
+        yield from (tally.label(id) for id in ids.expected() if id not in present)
+    elif count and any(len(seen.get(epoch, ())) < count for epoch in epochs):
+        for id in ids.expected():
+            yield from (tally.label(id, each) for each in epochs if id not in seen.get(each, ()))
     if plan.numbering == "consecutive":
-        for number in range(max(stated or 0, len(expected))):
-            if number not in ids:
-                yield tally.label(number)
+        numbers = range(max(stated or 0, count))
+        yield from (tally.label(number) for number in numbers if number not in ids.as_logged)
 
 
 def _out_of_range(tally: Tally, block: Block) -> Iterator[str]:

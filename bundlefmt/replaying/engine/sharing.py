@@ -47,8 +47,6 @@ def share(
 
     costs = {key: size + _FIXED_COST for key, size in sizes.items()}
     for keys, done in settings.processes.map(work, costs):
-        if isinstance(done, OSError):
-            raise done
         # Its bootstraps stand only if they fit in what the parts before it have left.
         if done and settings.can_afford(done.draws):
             settings.draws_used += done.draws
@@ -67,8 +65,7 @@ def find_keys(job: Job, processes: Processes) -> None:
     for _, found in processes.map(
         lambda some: partial(_keys_of, parcel.data, some) if parcel.data else None, costs
     ):
-        if isinstance(found, dict):
-            job._keys.update(found)
+        job._keys.update(found or {})
 
 
 class _Parcel:

@@ -5,7 +5,6 @@ Samples that come in batches are shared among processes. Whatever goes wrong wit
 is read again here in its turn, so that the result is that of one process.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -55,7 +54,7 @@ class Tally:
         self.remarks = Remarks()
         self.dataset: str | None = None
         self.observers: dict[str, Observer] = {}
-        self.control: defaultdict[str, ControlSubset] = defaultdict(ControlSubset)
+        self.control = {each.filter: ControlSubset() for each in task.scorers if each.compares}
         self._settings = settings
         self._names: dict[str, list[str]] = {each.filter: [] for each in task.scorers}
         for each in task.reported:
@@ -117,8 +116,6 @@ class Tally:
         to_other_process = bool(count) or (needs_child and size > BATCH_BYTES)
         parts = map(partial(self._part, to_other_process), source.batches())
         for batch, result in processes.in_order(parts, ahead=2 * count):
-            if isinstance(result, OSError):
-                raise result
             if result and not self._has_timed_out():
                 self._absorb(batch, result)
                 summary.add(result.summary)
@@ -145,8 +142,9 @@ class Tally:
 
     def _add(self, samples: Sequence[Sample]) -> None:
         for filter, own in _add_to(self.blocks, self.observers, samples).items():
-            wanted = self.control[filter].draw(len(own))
-            self.control[filter].keep(wanted.values(), (samples[own[at]] for at in wanted))
+            if control := self.control.get(filter):
+                wanted = control.draw(len(own))
+                control.keep(wanted.values(), (samples[own[at]] for at in wanted))
         self._lines.update(map(digest_line, samples))
         self._has_targets = self._has_targets or _has_targets(samples)
 
@@ -156,9 +154,9 @@ class Tally:
             for rescorer, attempts in zip(block.rescorers, result.attempts[filter], strict=True):
                 rescorer.absorb(len(block.ids), len(own), attempts)
             block.absorb(result.blocks[filter])
-            if wanted := self.control[filter].draw(len(own)):
+            if (control := self.control.get(filter)) and (wanted := control.draw(len(own))):
                 samples, _ = batch.parse([batch.records[own[at]] for at in wanted])
-                self.control[filter].keep(wanted.values(), samples)
+                control.keep(wanted.values(), samples)
         for name, observer in self.observers.items():
             observer.absorb(result.observers[name])
         self._lines.update(result.lines)

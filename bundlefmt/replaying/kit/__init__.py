@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from bundlefmt.replaying.kit.parsing import json_lines as json_lines
     from bundlefmt.replaying.kit.parsing import json_records as json_records
     from bundlefmt.replaying.kit.parsing import parse_cell as parse_cell
+    from bundlefmt.replaying.long_arrays import LongArray as LongArray
     from bundlefmt.replaying.model import Conflict as Conflict
     from bundlefmt.replaying.model import Group as Group
     from bundlefmt.replaying.model import GroupFigure as GroupFigure

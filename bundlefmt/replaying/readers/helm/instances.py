@@ -50,7 +50,7 @@ def _requests(job: kit.Job, path: str) -> Iterator[dict[str, Any]]:
             if key == "request_states":
                 yield from map(kit.loads, document.items())
             else:
-                document.value()
+                document.skip()
         document.expect_end()
 
 

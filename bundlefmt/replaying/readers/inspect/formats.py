@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from bundlefmt.replaying.kit import (
     Job,
-    JsonStream,
+    LongArray,
     TextError,
     ZipArchive,
     loads,
@@ -38,41 +38,21 @@ class JsonLog:
     """A `.json` log. It is streamed, so that only one sample is in memory at a time."""
 
     def __init__(self, job: Job, path: str) -> None:
-        self._job, self._path = job, path
-        self.has_samples = False
-        members: list[bytes] = []
-        with job.open(path, decompress=True) as file:
-            stream = JsonStream(file)
-            for key in stream.keys():  # noqa: SIM118
-                if key in ("samples", "reductions") and (opening := stream.peek()) in b"[{":
-                    length = stream.skip()
-                    self.has_samples |= key == "samples" and length > 0
-                    # Two values under one key must still differ.
-                    value = (b"[%d]" if opening == b"[" else b'{"": %d}') % len(members)
-                else:
-                    value = stream.value()
-                members.append(b"%s: %s" % (json.dumps(key).encode(), value))
-            stream.expect_end()
-            self.header: dict[str, Any] = loads_unambiguous(b"{%s}" % b", ".join(members))
-            if not isinstance(self.header.pop("samples", None), list | None):
+        self.header: dict[str, Any] = job.outline(path, "samples", "reductions")
+        self._samples: LongArray | None = self.header.pop("samples", None)
+        self._reductions = self.header.pop("reductions", None)
+        with job.parse_errors_as_findings(path):
+            if not isinstance(self._samples, LongArray | None):
                 raise TextError("is not laid out as expected: `samples` is not a list")
-        self.header.pop("reductions", None)
+        self.has_samples = bool(self._samples)
 
     def samples(self) -> Iterator[Record]:
         # A loop's variable would keep each sample in memory while the next one is read.
-        return map(_numbered, count(1), self._items("samples"))
+        return map(_numbered, count(1), self._samples.unparsed() if self._samples else ())
 
     def reductions(self) -> Any:
-        return [loads(item) for item in self._items("reductions")]
-
-    def _items(self, wanted: str) -> Iterator[bytes]:
-        with self._job.open(self._path, decompress=True) as file:
-            stream = JsonStream(file)
-            for key in stream.keys():  # noqa: SIM118
-                if key == wanted and stream.peek() == b"[":
-                    yield from stream.items()
-                else:
-                    stream.skip()
+        is_array = isinstance(self._reductions, LongArray)
+        return list(map(loads, self._reductions.unparsed())) if is_array else []
 
 
 def _numbered(number: int, data: bytes) -> Record:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from bundlefmt.replaying.kit import without_compression
+from bundlefmt.replaying.kit import JsonStream, without_compression
 
 STAMP = re.compile(r"_(\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(?:\.\d+)?)[^/]*\Z", re.IGNORECASE)
 
@@ -17,6 +17,23 @@ def is_results(log: Any) -> bool:
     parts = (log.get(name) for name in ("results", "groups")) if isinstance(log, dict) else ()
     rows = (row for part in parts if isinstance(part, dict) for row in part.values())
     return any(isinstance(row, dict) and figures(row) for row in rows)
+
+
+def has_figures(stream: JsonStream) -> bool:
+    """Pass over the next value, and tell whether `is_results` would find figures in it."""
+    found = False
+    for _ in _keys_or_skip(stream):
+        for key in _keys_or_skip(stream):
+            found = found or "," in key
+            stream.skip()
+    return found
+
+
+def _keys_or_skip(stream: JsonStream) -> Iterable[str]:
+    if stream.peek() == b"{":
+        return stream.keys()
+    stream.skip()
+    return ()
 
 
 def is_lmms_eval(log: dict[str, Any]) -> bool:

@@ -20,7 +20,6 @@ from bundlefmt.replaying.kit import (
     Reported,
     Task,
     failed,
-    loads,
     not_checked,
     without_compression,
 )
@@ -33,6 +32,7 @@ HARNESS = "lm-eval"
 _RESULTS_NAME = re.compile(r"(?:^|/)results_\d{4}-\d\d-\d\dT[^/]*\.json$")
 _SAMPLES_NAME = re.compile(r"(?:^|/)samples_[^/]+_\d{4}-\d\d-\d\dT[^/]*$")
 _OWN_KEYS = {"groups", "configs", "n-shot"}
+_LARGE = 2 << 20
 _COUNTS = ("sample_len", "sample_count", "samples")
 _NO_SAMPLES = Reason(
     "claim.no-samples",
@@ -76,22 +76,27 @@ class _Runs:
         named = _RESULTS_NAME.search(without_compression(path))
         return bool(named or {"results", "groups"} & self._job.keys(path))
 
-    def _is_log_of_inspect(self, path: str) -> bool:
-        """Inspect's logs have `results` too, and may be far too large to load."""
+    def _is_of_another_harness(self, path: str) -> bool:
+        """Other harnesses' logs have `results` too, and may be far too large to load."""
         keys = self._job.keys(path)
-        if _RESULTS_NAME.search(path) or not {"eval", "plan"} <= keys or _OWN_KEYS & keys:
+        is_inspect = {"eval", "plan"} <= keys
+        is_large = is_inspect or self._job.size(path) > _LARGE
+        if _RESULTS_NAME.search(path) or _OWN_KEYS & keys or not is_large:
             return False
         with self._job.open(path, decompress=True) as file:
             stream = JsonStream(file)
             for key in stream.keys():  # noqa: SIM118
-                if key == "results":
-                    return not files.is_results({key: loads(stream.value())})
-                stream.skip()
-        return False
+                if key not in ("results", "groups"):
+                    stream.skip()
+                elif files.has_figures(stream):
+                    return False
+                elif is_inspect:  # Its samples come next, and its own reader goes through them.
+                    break
+        return True
 
     def read(self, path: str) -> Iterator[Task | Group | Finding | Memo]:
         try:
-            if self._is_log_of_inspect(path):
+            if self._is_of_another_harness(path):
                 return
             log = self._job.read(path)
         except CheckError:

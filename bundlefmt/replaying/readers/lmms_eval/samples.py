@@ -38,7 +38,7 @@ def stream(
 
 def _rows(job: kit.Job, path: str) -> Iterable[tuple[int, dict[str, Any]]]:
     if "logs" in job.keys(path):  # Releases before 0.2.3 write one document for each task.
-        return ((0, row) for row in job.read(path)["logs"])
+        return ((0, row) for row in job.outline(path, "logs")["logs"])
     return job.rows(path)
 
 

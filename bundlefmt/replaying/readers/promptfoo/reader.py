@@ -1,7 +1,8 @@
 """From an output file to a task for each pair of a prompt and a provider."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,50 @@ _DERIVED = kit.Reason("claim.metric", "is a derived metric, whose formula replay
 Found = Iterator[kit.Task | kit.Finding]
 
 
+@dataclass
+class _Prompt:
+    """What the rows of one prompt and provider have to tell before any of them is scored."""
+
+    tests: dict[int, Any] = field(default_factory=dict)
+    """The number of each row's test, by the row's place in the file."""
+    obstacle: str | None = None
+    """Why the first assertion that is no rubric, and that replay cannot run, cannot be run."""
+    is_graded: bool = False
+    retains_grades: bool = True
+
+
+class _Survey:
+    """One pass over the rows, which keeps no more of them than the tasks need to be described."""
+
+    def __init__(self, rows: Iterable[Any], columns: list[Any], config: dict[str, Any]) -> None:
+        self.prompts = [_Prompt() for _ in columns]
+        self.stray = 0
+        is_selective, indexes = False, set()
+        for place, row in enumerate(rows):
+            is_selective |= bool({"providers", "prompts"} & row["testCase"].keys())
+            indexes.add(row["testIdx"])
+            if row["promptIdx"] not in range(len(columns)):
+                self.stray += 1
+                continue
+            prompt = self.prompts[at := int(row["promptIdx"])]
+            test = _test(row, columns[at], config)
+            prompt.tests[place] = row["testIdx"]
+            prompt.retains_grades &= graders.are_retained(test)
+            for kind, why in grading.obstacles(test):
+                prompt.is_graded |= kind == graders.RUBRIC
+                prompt.obstacle = prompt.obstacle or (None if kind == graders.RUBRIC else why)
+        self._ids = None if is_selective else sorted(indexes.union(range(len(indexes))))
+        tests, self._available = config.get("tests"), None
+        if isinstance(tests, kit.LongArray) and not sum(type(each) is not dict for each in tests):
+            self._available = len(tests)
+
+    def plan(self, metrics: dict[str, Any]) -> kit.Plan:
+        samples = sum(metrics.get(name, 0) for name in _TOTALS.values())
+        return kit.Plan(
+            samples=samples, counts_scores=True, ids=self._ids, available=self._available
+        )
+
+
 def read(job: kit.Job) -> Found:
     paths = [path for path in job.files(".json") if _is_output(job, path)]
     return job.each_file(paths, partial(_read_output, job))
@@ -33,7 +78,7 @@ def _is_output(job: kit.Job, path: str) -> bool:
 
 
 def _read_output(job: kit.Job, path: str) -> Found:
-    log = job.read(path)
+    log = job.outline(path, "results.results", "config.tests")
     results, config = log["results"], log.get("config") or {}
     if results.get("version") != 3:
         message = f"is promptfoo's output in format {results.get('version')!r}, and only 3 is read"
@@ -45,15 +90,17 @@ def _read_output(job: kit.Job, path: str) -> Found:
         if stated not in (None, added):
             message = f"reports {stated!r} {total} in all, but its prompts have {added:,}"
             yield kit.failed("claim.value", path, message)
-    if stray := sum(row["promptIdx"] not in range(len(columns)) for row in rows):
-        message = f"has {kit.counted(stray, 'result')} of a prompt that it does not report on"
+    survey = _Survey(rows, columns, config)
+    if survey.stray:
+        message = (
+            f"has {kit.counted(survey.stray, 'result')} of a prompt that it does not report on"
+        )
         yield kit.failed("log.malformed", path, message)
     prompts = list(dict.fromkeys(column["raw"] for column in columns))
     for index, column in enumerate(columns):
-        own = [row for row in rows if row["promptIdx"] == index]
         name = config.get("description") or HARNESS
         reported = list(_reported(column["metrics"], config))
-        plan = _plan(column["metrics"], config, rows)
+        plan = survey.plan(column["metrics"])
         yield kit.Task(
             name=f"{name}, prompt {prompts.index(column['raw']) + 1}" if prompts[1:] else name,
             source=path,
@@ -63,8 +110,8 @@ def _read_output(job: kit.Job, path: str) -> Found:
             plan=plan,
             setup=kit.Setup(template=column["raw"]),
             reported=reported,
-            scorers=_scorers([_test(row, column, config) for row in own], reported, config),
-            samples=partial(_samples, job, path, index, plan.samples),
+            scorers=_scorers(survey.prompts[index], reported, config),
+            samples=partial(_samples, rows, survey.prompts[index], column, config, plan.samples),
         )
 
 
@@ -91,26 +138,12 @@ def _weighted_sum(name: str, scores: kit.Scores) -> float:
     return kit.formulas.total([a * b for a, b in zip(scores, weights, strict=True)])
 
 
-def _plan(metrics: dict[str, Any], config: dict[str, Any], rows: list[dict[str, Any]]) -> kit.Plan:
-    tests = config.get("tests")
-    is_listed = isinstance(tests, list) and all(isinstance(each, dict) for each in tests)
-    is_selective = any({"providers", "prompts"} & row["testCase"].keys() for row in rows)
-    indexes = {row["testIdx"] for row in rows}
-    return kit.Plan(
-        samples=sum(metrics.get(name, 0) for name in _TOTALS.values()),
-        counts_scores=True,
-        ids=None if is_selective else sorted(indexes.union(range(len(indexes)))),
-        available=len(tests) if isinstance(tests, list) and is_listed else None,
-    )
-
-
 def _scorers(
-    tests: list[grading.Test], reported: list[kit.Reported], config: dict[str, Any]
+    prompt: _Prompt, reported: list[kit.Reported], config: dict[str, Any]
 ) -> list[kit.Scorer]:
-    obstacles = [each for test in tests for each in grading.obstacles(test)]
-    others = [why for kind, why in obstacles if kind != graders.RUBRIC]
-    limit = kit.Reason("claim.scorer", others[0]) if others else _GRADED if obstacles else None
-    checks_grader = limit is _GRADED and all(map(graders.are_retained, tests))
+    limit = _GRADED if prompt.is_graded else None
+    limit = kit.Reason("claim.scorer", prompt.obstacle) if prompt.obstacle else limit
+    checks_grader = limit is _GRADED and prompt.retains_grades
     method = "its deterministic assertions were run again" if limit else ""
     if checks_grader:
         method += ", and its grader was shown each output and rubric"
@@ -151,14 +184,22 @@ def _test(row: dict[str, Any], column: dict[str, Any], config: dict[str, Any]) -
 
 
 def _samples(
-    job: kit.Job, path: str, index: int, stated: int | None
+    rows: Iterable[Any],
+    prompt: _Prompt,
+    column: dict[str, Any],
+    config: dict[str, Any],
+    stated: int | None,
 ) -> Iterator[kit.Sample | kit.Remarks]:
-    log = job.read(path)
-    results = log["results"]
-    rows = [row for row in results["results"] if row["promptIdx"] == index]
-    for row in sorted(rows, key=lambda row: row["testIdx"]):
-        yield _sample(row, _test(row, results["prompts"][index], log.get("config") or {}))
-    if len(rows) == stated:
+    """Yield samples in the order of the tests. Rows are logged nearly so, and so few must wait."""
+    due = sorted(prompt.tests, key=prompt.tests.__getitem__)[::-1]
+    waiting = {}
+    for place, row in enumerate(rows):
+        if place in prompt.tests:
+            waiting[place] = row
+        while due and due[-1] in waiting:
+            ready = waiting.pop(due.pop())
+            yield _sample(ready, _test(ready, column, config))
+    if len(prompt.tests) == stated:
         why = "a run that is stopped, or that gives a provider only some tests, has such gaps"
         yield kit.Remarks(subset=kit.Reason("claim.incomplete", why))
 

@@ -5,9 +5,12 @@ import html
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from bundlefmt.replaying import kit
+
+ARRAYS = ("htmls", "convos", "metadata.example_level_metadata")
 
 _RESULTS = re.compile(
     r"<h3>Results</h3>\s*(?:<p>Correct Answer: (?P<target>.*?)</p>\s*)?"
@@ -17,17 +20,24 @@ _RESULTS = re.compile(
 _TRUTH = {"True": 1.0, "False": 0.0}
 
 
-def details_of(log: dict[str, Any]) -> list[dict[str, Any] | None]:
-    return list((log.get("metadata") or {}).get("example_level_metadata") or ())
+def details_of(log: dict[str, Any]) -> Any:
+    return (log.get("metadata") or {}).get("example_level_metadata") or ()
 
 
-def samples(job: kit.Job, path: str) -> Iterator[kit.Sample | kit.Remarks]:
-    log = job.read(path)
+def has_rubric(detail: dict[str, Any] | None) -> bool:
+    return bool(detail and "rubric_items" in detail)
+
+
+def samples(log: dict[str, Any], path: str) -> Iterator[kit.Sample | kit.Remarks]:
     pages, conversations, details = log["htmls"], log["convos"], details_of(log)
     attempts: Counter[Any] = Counter()
-    for index, (page, conversation) in enumerate(zip(pages, conversations, strict=False)):
-        sample = _from_page(index, page, conversation)
-        if index < len(details) and (detail := details[index]) and "rubric_items" in detail:
+    whole = min(len(pages), len(conversations))
+    # Each array is followed to its end, where its file is verified.
+    for index, (page, talk, detail) in enumerate(zip_longest(pages, conversations, details)):
+        if index >= whole:
+            continue
+        sample = _from_page(index, page, talk)
+        if has_rubric(detail):
             _add_rubric(sample, detail)
         attempts[sample.id] += 1
         sample.epoch = attempts[sample.id]

@@ -38,14 +38,16 @@ def read(job: kit.Job) -> Iterator[kit.Task | kit.Finding]:
 
 def _read_run(job: kit.Job, runs: dict[str, str | None], path: str) -> Iterator[kit.Task]:
     full = runs[path]
-    log = job.read(full) if full else {}
+    log = job.outline(full, *examples.ARRAYS) if full else {}
     copies = [job.read(path)] if path != full else []
     if full:
         copies.append({"score": log["score"], **(log["metrics"] or {})})
-    details = [each for each in examples.details_of(log) if each and "rubric_items" in each]
-    tags = {tag for each in details for item in each["rubric_items"] for tag in item["tags"]}
+    has_rubrics, tags = False, set[str]()
+    for detail in filter(examples.has_rubric, examples.details_of(log)):
+        has_rubrics = True
+        tags.update(tag for item in detail["rubric_items"] for tag in item["tags"])
     named = _NAME.match(posixpath.basename(path))
-    name = named[1].lower() if named else "healthbench" if details else HARNESS
+    name = named[1].lower() if named else "healthbench" if has_rubrics else HARNESS
     total = copies[-1].get("score:n_samples")
     figures = {(key, repr(value)): value for copy in copies for key, value in copy.items()}
     yield kit.Task(
@@ -56,12 +58,12 @@ def _read_run(job: kit.Job, runs: dict[str, str | None], path: str) -> Iterator[
         id_label="example",
         plan=kit.Plan(samples=None if total is None else int(total), counts_scores=bool(tags)),
         reported=[
-            _reported(key, value, tags, clipped=bool(details))
+            _reported(key, value, tags, clipped=has_rubrics)
             for (key, _), value in sorted(figures.items(), key=lambda item: item[0][0] != "score")
         ],
-        scorers=list(_scorers(name, tags, has_rubrics=bool(details))),
+        scorers=list(_scorers(name, tags, has_rubrics=has_rubrics)),
         samples_file=full or "",
-        samples=partial(examples.samples, job, full) if full else _NO_EXAMPLES,
+        samples=partial(examples.samples, log, full) if full else _NO_EXAMPLES,
     )
 
 

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -54,14 +54,13 @@ def _run_of(path: str) -> str:
 def _read_run(
     job: kit.Job, path: str, plan_path: str | None, copies: list[str]
 ) -> Iterator[kit.Task | kit.Finding]:
-    log = job.read(path)
+    log = job.outline(path, "results")
     if "results" not in log:  # Another program's files may have these two names.
         return
     metadata = job.read(plan_path) if plan_path else {}
+    verdicts = [(row["task_id"], bool(row["is_resolved"])) for row in log["results"]]
     for key, wanted in (("resolved_ids", True), ("unresolved_ids", False)):
-        ids = Counter(
-            row["task_id"] for row in log["results"] if bool(row["is_resolved"]) is wanted
-        )
+        ids = Counter(id for id, is_resolved in verdicts if is_resolved is wanted)
         if key in log and (listed := Counter(log[key])) != ids:
             odd = kit.list_first((listed - ids) + (ids - listed))
             yield kit.failed("log.malformed", path, f"its {key} disagree with its trials on {odd}")
@@ -83,7 +82,7 @@ def _read_run(
                 method="each verdict follows from the statuses of its tests",
             )
         ],
-        samples=partial(_samples, job, path, copies),
+        samples=partial(_samples, job, log["results"], copies),
     )
 
 
@@ -117,10 +116,10 @@ def _reported(log: dict[str, Any], metadata: dict[str, Any]) -> Iterator[kit.Rep
         yield kit.Reported(f"pass@{k}", value, mean, "resolved", reducer=reducer)
 
 
-def _samples(job: kit.Job, path: str, copies: list[str]) -> Iterator[kit.Sample]:
+def _samples(job: kit.Job, rows: Iterable[Any], copies: list[str]) -> Iterator[kit.Sample]:
     own_files = {posixpath.basename(posixpath.dirname(each)): each for each in copies}
     attempts: Counter[str] = Counter()
-    for row in job.read(path)["results"]:
+    for row in rows:
         id, trial, failure = row["task_id"], row["trial_name"], row.get("failure_mode")
         attempts[id] += 1
         numbered = re.search(r"\.(\d+)-of-\d+", trial)

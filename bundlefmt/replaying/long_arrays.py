@@ -1,0 +1,92 @@
+"""A JSON document whose long arrays are left in its file, and streamed from there when needed."""
+
+import json
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
+from functools import reduce
+from itertools import count
+from operator import getitem
+from typing import IO, Any
+
+from bundlefmt.replaying.json_stream import JsonStream, loads_unambiguous
+from bundlefmt.text.decode import TextError
+
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+Place = tuple[str, ...]
+"""The keys that lead from the top of a document to a value."""
+
+
+class LongArray:
+    """An array that is read from its file each time that it is iterated over.
+
+    The file is verified when its end is reached, so go to the end before you rely on any item.
+    """
+
+    def __init__(self, open: Opener, place: Place, length: int) -> None:
+        self._open, self._place, self._length = open, place, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Any]:
+        with self._open() as file:
+            for number, data in enumerate(self._records(file), 1):
+                yield _parsed(data, f"item {number} of `{'.'.join(self._place)}`: ")
+
+    def unparsed(self) -> Iterator[bytes]:
+        """Yield the JSON of each item."""
+        with self._open() as file:
+            yield from self._records(file)
+
+    def _records(self, file: IO[bytes]) -> Iterator[bytes]:
+        yield from _items_at(stream := JsonStream(file), self._place)
+        stream.expect_end()
+
+
+def outline(open: Opener, places: Collection[Place]) -> Any:
+    """Return a document with a `LongArray` in place of each array at one of `places`."""
+    lengths: dict[Place, int] = {}
+    numbers = count()  # Each stand-in has its own, so that two values under one key still differ.
+
+    def shortened(stream: JsonStream, here: Place) -> bytes:
+        opening = stream.peek()
+        if here in places and opening == b"[":
+            lengths[here] = stream.skip()
+            return b"[%d]" % next(numbers)
+        if here in places and opening == b"{":  # It is wrong there, and may be as long.
+            stream.skip()
+            return b'{"": %d}' % next(numbers)
+        if opening == b"{" and any(place[: len(here)] == here for place in places):
+            members = (
+                b"%s: %s" % (json.dumps(key).encode(), shortened(stream, (*here, key)))
+                for key in stream.keys()  # noqa: SIM118
+            )
+            return b"{%s}" % b", ".join(members)
+        return stream.value()
+
+    with open() as file:
+        text = shortened(stream := JsonStream(file), ())
+        stream.expect_end()
+        document = _parsed(text)
+    for place, length in lengths.items():
+        reduce(getitem, place[:-1], document)[place[-1]] = LongArray(open, place, length)
+    return document
+
+
+def _parsed(data: bytes, where: str = "") -> Any:
+    try:
+        return loads_unambiguous(data)
+    except TextError as error:  # Its line would be one of `data`, and not of the file.
+        raise TextError(where + error.message) from None
+
+
+def _items_at(stream: JsonStream, place: Place) -> Iterator[bytes]:
+    """Yield the items of the array at `place`, and then pass over the rest of the document."""
+    if not place:
+        yield from stream.items()
+        return
+    for key in stream.keys():  # noqa: SIM118
+        if key == place[0]:
+            yield from _items_at(stream, place[1:])
+        else:
+            stream.skip()
