@@ -52,6 +52,10 @@ def executor(jobs: int | None = None, scheduler: str | None = None) -> Iterator[
         pool = ProcessPoolExecutor(count, initializer=adopt_process)
         try:
             yield pool
+        except OSError:  # A pool that could start only some of its processes never ends them.
+            for process in list((getattr(pool, "_processes", None) or {}).values()):
+                process.kill()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
     else:
@@ -90,11 +94,16 @@ def run_batch(work: Callable[[T], R], items: Sequence[T]) -> list[R | OSError]:
     for item in items:
         try:
             results.append(work(item))
-        except OSError as error:
-            results.append(error.with_traceback(None))
-        except MemoryError:
-            results.append(OSError("there is not enough memory"))
+        except (MemoryError, OSError) as error:
+            results.append(as_os_error(error))
     return results
+
+
+def as_os_error(error: MemoryError | OSError) -> OSError:
+    """Return the error that stands for an item's result. It keeps none of the item's memory."""
+    if isinstance(error, MemoryError):
+        return OSError("there is not enough memory")
+    return error.with_traceback(None)
 
 
 def _run_locally(work: Callable[[T], R], batches: list[Sequence[T]]) -> Iterator[list[R | OSError]]:

@@ -5,6 +5,7 @@ caller gets None in its place and does it itself, in order. So errors are those 
 process, and a job still runs where no process can be started.
 """
 
+import errno
 import os
 import sys
 import threading
@@ -18,7 +19,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from bundlefmt.errors import UsageError
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor, ThreadPoolExecutor
+    from concurrent.futures import Executor, Future, ThreadPoolExecutor
     from queue import SimpleQueue
 
     from bundlefmt.children import Child
@@ -45,6 +46,17 @@ def cores() -> int:
 def limit_of(jobs: int | None, threads: int | None) -> int | None:
     """Return the most processes that a caller allows. One who limits threads means cores."""
     return threads if jobs is None else jobs
+
+
+def submit(threads: "ThreadPoolExecutor", function: Callable[[], R]) -> "Future[R]":
+    """Give a function to a pool. If no thread starts, it may yet run, so the job must end."""
+    try:
+        return threads.submit(function)
+    except RuntimeError as error:
+        if "start new thread" not in str(error):
+            raise
+        message = "no thread can be started, perhaps because there is not enough memory"
+        raise OSError(errno.EAGAIN, message) from None
 
 
 def has_busy_threads() -> bool:
@@ -131,9 +143,9 @@ class Processes:
         A part whose process was killed raises `OSError`, since it could as well get the caller
         killed. An error of `parts` is raised after the parts before it have been yielded.
         """
-        return map(_raise_if_lost, self.outcomes(parts, ahead))
+        return map(_raise_if_lost, self._outcomes(parts, ahead))
 
-    def outcomes(
+    def _outcomes(
         self, parts: Iterable[Part[T, R]], ahead: int
     ) -> Iterator[tuple[T, R | OSError | None]]:
         """Do as `in_order` does, but yield the error of a killed process and go on."""
@@ -159,17 +171,33 @@ class Processes:
     def map(
         self, work: Callable[[list[T]], Callable[[], R] | None], sizes: Mapping[T, int]
     ) -> Iterator[tuple[list[T], R | None]]:
-        """Yield the chunks of `divide` as `in_order` does."""
-        return self.in_order(*self.divide(work, sizes))
-
-    def divide(
-        self, work: Callable[[list[T]], Callable[[], R] | None], sizes: Mapping[T, int]
-    ) -> tuple[Iterable[Part[list[T], R]], int]:
-        """Cut items into chunks of even size. Return them, and how many should be under way.
+        """Cut items into chunks of even size, and yield each as `in_order` does.
 
         `work` returns the function for a chunk. An item that would keep the other processes waiting
         is left to the caller, who can share out its parts.
         """
+        return self.in_order(*self._divide(work, sizes))
+
+    def map_each(
+        self, work: Callable[[list[T]], Callable[[], list[R] | None]], sizes: Mapping[T, int]
+    ) -> Iterator[tuple[T, R | OSError | None]]:
+        """Do as `map` does, for functions that give a result for each item, and yield each item.
+
+        After a kill each item of that chunk is tried alone, so that one cannot spoil the others.
+        """
+        for items, done in self._outcomes(*self._divide(work, sizes)):
+            if isinstance(done, OSError):
+                for item, alone in self._outcomes(((each, work([each])) for each in items), 0):
+                    yield item, alone[0] if isinstance(alone, list) else alone
+            elif done:
+                yield from zip(items, done, strict=True)
+            else:
+                yield from ((item, None) for item in items)
+
+    def _divide(
+        self, work: Callable[[list[T]], Callable[[], R] | None], sizes: Mapping[T, int]
+    ) -> tuple[Iterable[Part[list[T], R]], int]:
+        """Return the chunks, and how many of them should be under way at a time."""
         total = sum(sizes.values())
         count = self.start(total) if len(sizes) > 1 else 0
         if not count:
@@ -200,13 +228,14 @@ class Processes:
 
     def _begin(self, function: Callable[[], R]) -> Callable[[], R] | None:
         """Return the call that waits for a function's result."""
-        with suppress(Exception):  # An executor may be shut down, or unable to pickle it.
-            if not self._count:
-                return partial(self.call, function)
-            if self._executor:
+        if not self._count:
+            return partial(self.call, function)
+        if self._executor:
+            with suppress(Exception):  # It may be shut down, or unable to pickle the function.
                 return self._executor.submit(function).result
-            if self._threads:
-                return self._threads.submit(self._in_idle_child, function).result
+        elif self._threads:
+            with suppress(RuntimeError):  # The interpreter may be shutting down.
+                return submit(self._threads, partial(self._in_idle_child, function)).result
         return None
 
     def _in_idle_child(self, function: Callable[[], R]) -> R:

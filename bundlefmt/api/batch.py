@@ -138,16 +138,10 @@ def _in_processes(
             return partial(_replay_each, elsewhere, [names[at] for at in places])
 
         sizes = dict(enumerate(map(work_of, names)))
-        for places, done in processes.outcomes(*processes.divide(work, sizes)):
-            for nth, at in enumerate(places):
-                if isinstance(done, list):
-                    yield done[nth]
-                else:  # After a kill each is tried alone. What could not be sent is done here.
-                    [(_, alone)] = processes.outcomes([(at, work([at]) if done else None)], 0)
-                    alone = alone or _replay_each(options, [names[at]])
-                    yield alone[0] if isinstance(alone, list) else alone
-                if progress:
-                    progress(at + 1, len(names))
+        for at, done in processes.map_each(work, sizes):
+            yield _replay_each(options, [names[at]])[0] if done is None else done
+            if progress:
+                progress(at + 1, len(names))
 
 
 def _replay_each(options: dict[str, Any], names: list[str]) -> list[Report | OSError]:

@@ -23,6 +23,7 @@ from bundlefmt.evidence.checklist import (
 from bundlefmt.evidence.opening import FolderOptions, compare_id
 from bundlefmt.files import StrPath, os_error
 from bundlefmt.findings import Finding, Note, Progress, not_checked, unmet
+from bundlefmt.jobs import as_os_error, unreadable
 from bundlefmt.processes import SHARE, Processes, has_busy_threads, limit_of
 from bundlefmt.replaying import datasets as dataset_digests
 from bundlefmt.replaying import engine
@@ -161,7 +162,7 @@ class ReplayRequest:
         else:
             found = replayed.evidence
             if self.pins:
-                pin_checks.check(self.pins, found, source)
+                pin_checks.check(self.pins, found, source, is_whole=not unmet(replayed.checks))
             report = engine.judge(
                 found, source, self.globs, self.required, self._datasets, self._required_of
             )
@@ -294,9 +295,10 @@ class ReplayRequest:
         stays = self.settings.keep_tasks or self.settings.code or self._options.get("scorer")
         sizes = {name: work_of(os.path.join(folder, name)) for name in names}
         with Processes() if stays else self._new_processes() as processes:
-            for some, done in processes.map(work, sizes):
-                members = done or (self._member(folder, n, expected, while_open) for n in some)
-                yield from zip(some, members, strict=True)
+            for name, done in processes.map_each(work, sizes):
+                if isinstance(done, OSError):
+                    done = Replayed(checks=[unreadable(os.path.join(folder, name), done)])
+                yield name, done or self._member(folder, name, expected, while_open)
 
     def _member(
         self, folder: str, name: str, expected: Expected, while_open: WhileOpen | None
@@ -307,6 +309,10 @@ class ReplayRequest:
             self._replay_tree(path, expected, member, while_open)
         except CheckError as error:
             member.checks = [replace(each, subject=each.subject or path) for each in error.findings]
+        except (MemoryError, OSError) as error:
+            if self.settings.keep_tasks:  # A table or a comparison needs every run.
+                raise
+            member = Replayed(checks=[unreadable(path, as_os_error(error))])
         return member
 
     def _rerun(self, job: Job, sealed: Evidence, command: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from bundlefmt.errors import UsageError
 from bundlefmt.findings import Progress
-from bundlefmt.processes import cores
+from bundlefmt.processes import cores, submit
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -89,7 +89,7 @@ class WorkerPool:
             from concurrent.futures import ThreadPoolExecutor
 
             self._pool = ThreadPoolExecutor(self.threads)
-        return partial(self._wait, self._pool.submit(work))
+        return partial(self._wait, submit(self._pool, work))
 
     def _wait(self, future: "Future[R]") -> R:
         while True:

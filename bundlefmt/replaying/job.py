@@ -228,17 +228,21 @@ class Job:
 
     def _decompressed(self, path: str, file: IO[bytes], head: bytes) -> Iterator[bytes]:
         """Yield a file's content. Browsers unpack some downloads and keep the name."""
-        from bundlefmt.bundle.zstd import zstd
+        from bundlefmt.bundle.zstd import open_zstd, raise_if_out_of_memory
 
         names = [name for magic, name in _DECOMPRESSORS.items() if head.startswith(magic)]
-        module: Any = zstd if head.startswith(_ZSTD) else names and import_module(names[0])
-        stream, size = module.open(file) if module else file, 0
+        stream, size = file, 0
+        if head.startswith(_ZSTD):
+            stream = open_zstd(file)
+        elif names:
+            stream = import_module(names[0]).open(file)
         while True:
             try:
                 piece = stream.read(_PIECE)
             except CheckError:
                 raise
             except Exception as error:  # Each decompressor has its own errors for damage.
+                raise_if_out_of_memory(error)
                 if isinstance(error, OSError) and error.errno:
                     raise
                 raise TextError(f"cannot be decompressed ({error})") from None

@@ -18,6 +18,7 @@ from bundlefmt.text.decode import TextError, decode, encoding_of
 _CHUNK = 1 << 20
 _WHITE_SPACE = re.compile(rb"[ \t\r\n]*")
 _FAULT = re.compile(r"(trailing characters )?\(byte (\d+)\)")
+_CONTINUATION = bytes(range(0x80, 0xC0))  # In UTF-8, these bytes begin no character.
 _CUT_SHORT = "it is cut short"
 _LONGEST_TOKEN = 16  # A fault this near the end of the buffer may only be where it was cut.
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
@@ -164,10 +165,13 @@ class JsonStream:
         return TextError(f"is not valid JSON: {cause} at column {column + 1}", line)
 
     def _position(self) -> tuple[int, int]:
-        """Return the number of the current line, and how many of its bytes have been passed."""
+        """Return the current line's number, and how many of its characters lie behind."""
         start = self._buffer.rfind(b"\n", 0, self._at) + 1
         line = self._line + self._buffer.count(b"\n", 0, start)
-        return line, self._at - start if start else self._column + self._at
+        pieces = range(start, self._at, _CHUNK)  # A line may be as long as the file.
+        behind = (self._buffer[at : min(at + _CHUNK, self._at)] for at in pieces)
+        passed = sum(len(b if b.isascii() else b.translate(None, _CONTINUATION)) for b in behind)
+        return line, passed if start else self._column + passed
 
     def _fill(self) -> bool:
         """Read more, doubling what is left so that a long value is not scanned many times."""

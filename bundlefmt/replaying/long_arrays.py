@@ -1,10 +1,12 @@
 """A JSON document whose long arrays are left in its file, and streamed from there when needed."""
 
 import json
-from collections.abc import Callable, Collection, Iterator
+import os
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import reduce
-from itertools import count
+from itertools import starmap
 from operator import getitem
 from typing import IO, Any
 
@@ -14,6 +16,8 @@ from bundlefmt.text.decode import TextError
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 Place = tuple[str, ...]
 """The keys that lead from the top of a document to a value."""
+
+_MOST_IN_MEMORY = 4 << 20
 
 
 class LongArray:
@@ -30,8 +34,27 @@ class LongArray:
 
     def __iter__(self) -> Iterator[Any]:
         with self._open() as file:
-            for number, data in enumerate(self._records(file), 1):
-                yield _parsed(data, f"item {number} of `{'.'.join(self._place)}`: ")
+            yield from starmap(self._item, enumerate(self._records(file)))
+
+    def at(self, indexes: Sequence[int]) -> Iterator[Any]:
+        """Yield the items that have these distinct indexes, in that order, from one reading.
+
+        An item that comes before its turn waits in a temporary file.
+        """
+        from tempfile import SpooledTemporaryFile
+
+        wanted, due = frozenset(indexes), deque(indexes)
+        waiting: dict[int, tuple[int, int]] = {}
+        with self._open() as file, SpooledTemporaryFile(_MOST_IN_MEMORY) as spool:
+            for index, data in enumerate(self._records(file)):
+                if due and index == due[0]:
+                    yield self._item(due.popleft(), data)
+                elif index in wanted:
+                    waiting[index] = spool.seek(0, os.SEEK_END), spool.write(data)
+                while due and due[0] in waiting:
+                    start, size = waiting.pop(due[0])
+                    spool.seek(start)
+                    yield self._item(due.popleft(), spool.read(size))
 
     def unparsed(self) -> Iterator[bytes]:
         """Yield the JSON of each item."""
@@ -42,20 +65,24 @@ class LongArray:
         yield from _items_at(stream := JsonStream(file), self._place)
         stream.expect_end()
 
+    def _item(self, index: int, data: bytes) -> Any:
+        return _parsed(data, f"item {index + 1} of `{'.'.join(self._place)}`: ")
+
 
 def outline(open: Opener, places: Collection[Place]) -> Any:
     """Return a document with a `LongArray` in place of each array at one of `places`."""
     lengths: dict[Place, int] = {}
-    numbers = count()  # Each stand-in has its own, so that two values under one key still differ.
 
     def shortened(stream: JsonStream, here: Place) -> bytes:
         opening = stream.peek()
-        if here in places and opening == b"[":
+        if opening == b"[" and here in places:
+            if here in lengths:
+                raise TextError(f"gives the key {'.'.join(here)!r} twice")
             lengths[here] = stream.skip()
-            return b"[%d]" % next(numbers)
-        if here in places and opening == b"{":  # It is wrong there, and may be as long.
+            return b"[]"
+        if here[:-1] in places:  # An object stands where an array should, and may be as long.
             stream.skip()
-            return b'{"": %d}' % next(numbers)
+            return b"null"
         if opening == b"{" and any(place[: len(here)] == here for place in places):
             members = (
                 b"%s: %s" % (json.dumps(key).encode(), shortened(stream, (*here, key)))

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import warnings
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, Any, NoReturn
 
@@ -84,7 +85,9 @@ _ParseError: Any = typer.BadParameter.__base__
 
 def main() -> NoReturn:
     # Being told to stop unwinds as Ctrl-C does, which removes unfinished output.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, _stop)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, _stop)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace", newline="\n")  # LF on Windows too.
@@ -92,7 +95,12 @@ def main() -> NoReturn:
     gc.set_threshold(50_000)  # Jobs build long lists, which the collector would keep rescanning.
     if os.environ.get(_COMPLETION_VARIABLE):
         program().main(prog_name="bundlefmt", complete_var=_COMPLETION_VARIABLE)
-    status = run(sys.argv[1:])
+    try:
+        status = run(sys.argv[1:])
+    except Exception:  # Python would exit with 1, which says that a check has failed.
+        with suppress(Exception):
+            sys.excepthook(*sys.exc_info())
+        status = 2
     gc.freeze()  # This spares the collector a last pass over every object at exit.
     try:
         sys.stdout.flush()
@@ -107,11 +115,9 @@ def run(arguments: list[str]) -> int:
     url_secrets.learn(own)
     try:
         try:
-            status = _dispatch(arguments)
+            status = _dispatch_within_memory(arguments)
         except (bundlefmt.Error, OSError) as error:
             status = output.error(error, as_json="--json" in own)
-        except MemoryError:
-            status = output.error(OSError("there is not enough memory"), as_json="--json" in own)
         output.flush()
     except output.Unwritable as stop:
         return stop.status
@@ -127,6 +133,21 @@ def program() -> commands.LazyGroup:
         for name, (_, summary) in members.items():
             group.add_placeholder(name, summary, heading)
     return group
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    sys.exit(128 + number)
+
+
+def _dispatch_within_memory(arguments: list[str]) -> int:
+    try:
+        return _dispatch(arguments)
+    except MemoryError:
+        pass  # Leaving this block frees what the job held, so that there is room for the message.
+    except ImportError as error:
+        if "failed to map segment" not in str(error):
+            raise
+    raise OSError("there is not enough memory")
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -223,14 +223,15 @@ def test_only_a_terminal_that_wants_colour_gets_it():
 
 
 @posix
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_an_interrupted_pack_leaves_nothing(stop):
+    stop = getattr(signal, stop)
     with open("run/endless", "wb") as file:
         file.truncate(1 << 36)
     with subprocess.Popen(
         [*COMMAND, "pack", "run", "-o", "b"],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
     ) as pack:
         while pack.poll() is None and not any(
             e.stat().st_size for e in os.scandir() if ".b." in e.name

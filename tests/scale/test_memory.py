@@ -80,7 +80,7 @@ def lengthened(name):
     if name == "promptfoo":
         log = editing.file(files, "output.json")
         row = log["results"]["results"][0] | {"metadata": TEXT}
-        log["results"]["results"] = [row | {"testIdx": n ^ 1} for n in range(400)]
+        log["results"]["results"] = [row | {"testIdx": 399 - n} for n in range(400)]
         log["config"]["tests"] = [{"description": TEXT}] * 400
     elif name == "simple-evals":
         log = editing.file(files, "_allresults.json")

@@ -69,12 +69,16 @@ class Encoder:
         return len(self._compress(sample)) < 0.97 * len(sample)
 
     def _compress(self, content: bytes) -> bytes:
-        from bundlefmt.bundle.zstd import zstd
+        from bundlefmt.bundle.zstd import raise_if_out_of_memory, zstd
 
-        if not hasattr(self._local, "compressor"):
-            self._local.compressor = zstd.ZstdCompressor(self._level)
-        compressor: zstd.ZstdCompressor = self._local.compressor
-        return compressor.compress(content, compressor.FLUSH_FRAME)
+        try:
+            if not hasattr(self._local, "compressor"):
+                self._local.compressor = zstd.ZstdCompressor(self._level)
+            compressor: zstd.ZstdCompressor = self._local.compressor
+            return compressor.compress(content, compressor.FLUSH_FRAME)
+        except zstd.ZstdError as error:
+            raise_if_out_of_memory(error)
+            raise
 
 
 def decode(frame: Frame, stored: bytes) -> bytes:
@@ -88,12 +92,13 @@ def decode(frame: Frame, stored: bytes) -> bytes:
         raise DamageError(
             "frame.header", "the frame that holds it has a header that is not allowed"
         )
-    from bundlefmt.bundle.zstd import zstd
+    from bundlefmt.bundle.zstd import raise_if_out_of_memory, zstd
 
-    decoder = zstd.ZstdDecompressor()
     try:
+        decoder = zstd.ZstdDecompressor()
         content = decoder.decompress(stored, frame.content + 1)
-    except zstd.ZstdError:
+    except zstd.ZstdError as error:
+        raise_if_out_of_memory(error)
         content = b""
     if len(content) != frame.content or not decoder.eof or decoder.unused_data:
         raise DamageError(

@@ -25,7 +25,7 @@ from bundlefmt.bundle.filesystem.globs import Globs
 from bundlefmt.bundle.filesystem.private_folder import PrivateFolder, check_names
 from bundlefmt.bundle.filesystem.zips import Zip, ZipError
 from bundlefmt.bundle.limits import Limits, check_entries, check_size
-from bundlefmt.bundle.zstd import zstd
+from bundlefmt.bundle.zstd import open_zstd, raise_if_out_of_memory, zstd
 from bundlefmt.errors import CheckError
 from bundlefmt.findings import Finding, failed
 
@@ -165,6 +165,7 @@ def _decoder_errors_as_findings(name: str) -> Iterator[None]:
     try:
         yield
     except (tarfile.TarError, OSError, EOFError, ValueError, RecursionError, *decoders) as error:
+        raise_if_out_of_memory(error)
         if isinstance(error, OSError) and error.errno:  # Decoders raise `OSError` with no number.
             raise
         reason = error if isinstance(error, ZipError) else f"is not a whole tar or zip ({error})"
@@ -174,7 +175,7 @@ def _decoder_errors_as_findings(name: str) -> Iterator[None]:
 def _decompressed(file: IO[bytes], start: bytes) -> IO[bytes]:
     if start[257:262] == b"ustar":  # A plain tar, whose first name may look like anything.
         return file
-    opener: Any = zstd.open if _ZSTD.match(start) else None
+    opener: Any = open_zstd if _ZSTD.match(start) else None
     for magic, module in _COMPRESSED.items():
         if start.startswith(magic):
             opener = import_module(module).open

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
-from bundlefmt.bundle.zstd import zstd
+from bundlefmt.bundle.zstd import raise_if_out_of_memory, zstd
 
 _ZSTD = 93
 _MAGIC = b"PK\x03\x04"
@@ -45,7 +45,7 @@ class PackedMember(NamedTuple):
         try:
             return b"".join(_matching(self._pieces(), self.size, self.checksum))
         except _DAMAGE as error:
-            raise ZipError(f"its member {self.name} cannot be read ({error})") from None
+            raise _unreadable(self.name, error) from None
 
     def _pieces(self) -> Iterable[bytes]:
         data, most = self.data, self.size + 1
@@ -82,7 +82,7 @@ class Zip:
             else:  # `zipfile` puts no bound on what one read of bzip2 or LZMA expands to.
                 raise ValueError(f"compression method {member.compress_type} is not supported")
         except _DAMAGE as error:
-            raise ZipError(f"its member {member.filename} cannot be read ({error})") from None
+            raise _unreadable(member.filename, error) from None
 
     def read(self, member: zipfile.ZipInfo) -> bytes:
         """Return a whole member. The caller checks `member.file_size` against its limit first."""
@@ -120,6 +120,11 @@ class Zip:
             if not (part := self._file.read(min(_PART, end - at))):
                 raise ValueError("it is cut short")
             yield part
+
+
+def _unreadable(name: str, error: Exception) -> ZipError:
+    raise_if_out_of_memory(error)
+    return ZipError(f"its member {name} cannot be read ({error})")
 
 
 def _zstd_content(parts: Iterable[bytes], most: int) -> Iterator[bytes]:

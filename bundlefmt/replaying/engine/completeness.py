@@ -26,9 +26,9 @@ class _Ids:
         columns = [block.ids for block in tally.blocks.values()]
         self._are_alike = set(map(type, chain(self.planned, *columns))) in ({int}, {str})
         self.as_logged = set(chain(*columns))
-        self.questions = self.as_logged if self._are_alike else set(self.keys(self.as_logged))
+        self.questions = self.as_logged if self._are_alike else set(self.comparable(self.as_logged))
 
-    def keys(self, ids: Iterable[Any]) -> Iterable[Any]:
+    def comparable(self, ids: Iterable[Any]) -> Iterable[Any]:
         """Ids are compared as text. Where all have one type, no text has to be made for that."""
         return ids if self._are_alike else map(str, ids)
 
@@ -36,7 +36,7 @@ class _Ids:
         """Return those of the plan in its order, and then any others in theirs."""
         numbers = sorted(id for id in self.as_logged if type(id) is int)
         others = sorted((id for id in self.as_logged if type(id) is not int), key=str)
-        return dict.fromkeys(self.keys(chain(self.planned, numbers, others)))
+        return dict.fromkeys(self.comparable(chain(self.planned, numbers, others)))
 
 
 def check(tally: Tally) -> dict[str, Completeness]:
@@ -75,7 +75,7 @@ def _check_block(tally: Tally, block: Block, ids: _Ids) -> Completeness:
     plan, logged = tally.task.plan, len(block.ids)
     planned = _planned(tally, len(ids.questions))
     seen: defaultdict[int, set[Any]] = defaultdict(set)  # By epoch.
-    for id, epoch in zip(ids.keys(block.ids), block.epochs, strict=True):
+    for id, epoch in zip(ids.comparable(block.ids), block.epochs, strict=True):
         seen[epoch].add(id)
     if sum(map(len, seen.values())) < logged:
         doubled = (tally.label(*key) for key, count in Counter(block.keys()).items() if count > 1)
@@ -133,11 +133,12 @@ def _absent(
 ) -> Iterator[str]:
     plan = tally.task.plan
     epochs = range(1, (plan.epochs or 0) + 1)
-    unlogged = set(filterfalse(ids.questions.__contains__, ids.keys(ids.planned)))
+    unlogged = set(filterfalse(ids.questions.__contains__, ids.comparable(ids.planned)))
     count = len(ids.questions) + len(unlogged)
     # Every id that was seen is expected, so a full count leaves none out.
-    if not epochs and len(present := set().union(*seen.values())) < count:
-        yield from (tally.label(id) for id in ids.expected() if id not in present)
+    if not epochs:
+        if len(present := set().union(*seen.values())) < count:
+            yield from (tally.label(id) for id in ids.expected() if id not in present)
     elif count and any(len(seen.get(epoch, ())) < count for epoch in epochs):
         for id in ids.expected():
             yield from (tally.label(id, each) for each in epochs if id not in seen.get(each, ()))

@@ -53,8 +53,11 @@ def _level_in(task: TaskPins | None, claim: Claim) -> Level | None:
     return Level(name) if name else None
 
 
-def check(pins: Pins, found: Evidence, subject: str) -> None:
-    """Add the findings of the comparison to `found`, and fail each claim that departs."""
+def check(pins: Pins, found: Evidence, subject: str, *, is_whole: bool) -> None:
+    """Add the findings of the comparison to `found`, and fail each claim that departs.
+
+    `is_whole` is false if some bundle of a folder could not be replayed.
+    """
     outcomes: dict[tuple[str, str], list[Finding]] = {}
     for task in found.tasks:
         if pinned := pins.tasks.get(task.task.name):
@@ -89,7 +92,7 @@ def check(pins: Pins, found: Evidence, subject: str) -> None:
         findings = findings or [passed("pins.holds", "", "is as the pins describe it")]
         label = f"{name} in {source}" if several else name
         found.findings += (replace(each, subject=label) for each in dict.fromkeys(findings))
-    found.findings += _absent(pins, found, subject)
+    found.findings += _absent(pins, found, subject, is_whole)
 
 
 def _after(claim: Claim, findings: list[Finding] | None) -> Claim:
@@ -102,7 +105,7 @@ def _after(claim: Claim, findings: list[Finding] | None) -> Claim:
     return claim
 
 
-def _absent(pins: Pins, found: Evidence, subject: str) -> Iterator[Finding]:
+def _absent(pins: Pins, found: Evidence, subject: str, is_whole: bool) -> Iterator[Finding]:
     """Each model must have every task, or one model's runs could stand in for another's."""
     names: dict[str | None, set[str]] = {}
     for claim in found.claims:
@@ -114,7 +117,9 @@ def _absent(pins: Pins, found: Evidence, subject: str) -> Iterator[Finding]:
             if name not in present:
                 whose = f" for {model}" if model and len(names) > 1 else ""
                 message = f"is pinned, and {subject} reports no score on it{whose}"
-                yield (not_checked if unread else failed)("pins.absent", name, message)
+                yield (failed if is_whole and not unread else not_checked)(
+                    "pins.absent", name, message
+                )
 
 
 def _check_task(

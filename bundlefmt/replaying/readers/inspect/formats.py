@@ -39,9 +39,11 @@ class JsonLog:
 
     def __init__(self, job: Job, path: str) -> None:
         self.header: dict[str, Any] = job.outline(path, "samples", "reductions")
-        self._samples: LongArray | None = self.header.pop("samples", None)
-        self._reductions = self.header.pop("reductions", None)
         with job.parse_errors_as_findings(path):
+            if not isinstance(self.header, dict):
+                raise TextError("is not a JSON object")
+            self._samples: LongArray | None = self.header.pop("samples", None)
+            self._reductions = self.header.pop("reductions", None)
             if not isinstance(self._samples, LongArray | None):
                 raise TextError("is not laid out as expected: `samples` is not a list")
         self.has_samples = bool(self._samples)

@@ -57,7 +57,7 @@ def _rows(job: kit.Job, path: str) -> Iterator[dict[str, Any]]:
                 job.check_size(size, path)
                 yield from batch.to_pylist()
         except (arrow.ArrowException, OSError) as error:
-            if isinstance(error, OSError) and error.errno:
+            if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
                 raise
             raise kit.TextError(f"cannot be read as Parquet ({str(error)[:200]})") from None
 

@@ -80,8 +80,9 @@ class _Runs:
         """Other harnesses' logs have `results` too, and may be far too large to load."""
         keys = self._job.keys(path)
         is_inspect = {"eval", "plan"} <= keys
-        is_large = is_inspect or self._job.size(path) > _LARGE
-        if _RESULTS_NAME.search(path) or _OWN_KEYS & keys or not is_large:
+        if _RESULTS_NAME.search(path) or _OWN_KEYS & keys:
+            return False
+        if not is_inspect and self._job.size(path) <= _LARGE:
             return False
         with self._job.open(path, decompress=True) as file:
             stream = JsonStream(file)
@@ -91,7 +92,8 @@ class _Runs:
                 elif files.has_figures(stream):
                     return False
                 elif is_inspect:  # Its samples come next, and its own reader goes through them.
-                    break
+                    return True
+            stream.expect_end()
         return True
 
     def read(self, path: str) -> Iterator[Task | Group | Finding | Memo]:

@@ -28,9 +28,8 @@ class _Prompt:
 
     tests: dict[int, Any] = field(default_factory=dict)
     """The number of each row's test, by the row's place in the file."""
-    obstacle: str | None = None
-    """Why the first assertion that is no rubric, and that replay cannot run, cannot be run."""
-    is_graded: bool = False
+    limit: kit.Reason | None = None
+    """Why not every assertion can be run again. Any other reason comes before a grader model."""
     retains_grades: bool = True
 
 
@@ -52,11 +51,13 @@ class _Survey:
             prompt.tests[place] = row["testIdx"]
             prompt.retains_grades &= graders.are_retained(test)
             for kind, why in grading.obstacles(test):
-                prompt.is_graded |= kind == graders.RUBRIC
-                prompt.obstacle = prompt.obstacle or (None if kind == graders.RUBRIC else why)
+                if kind == graders.RUBRIC:
+                    prompt.limit = prompt.limit or _GRADED
+                elif prompt.limit in (None, _GRADED):
+                    prompt.limit = kit.Reason("claim.scorer", why)
         self._ids = None if is_selective else sorted(indexes.union(range(len(indexes))))
         tests, self._available = config.get("tests"), None
-        if isinstance(tests, kit.LongArray) and not sum(type(each) is not dict for each in tests):
+        if isinstance(tests, kit.LongArray) and set(map(type, tests)) <= {dict}:
             self._available = len(tests)
 
     def plan(self, metrics: dict[str, Any]) -> kit.Plan:
@@ -141,8 +142,7 @@ def _weighted_sum(name: str, scores: kit.Scores) -> float:
 def _scorers(
     prompt: _Prompt, reported: list[kit.Reported], config: dict[str, Any]
 ) -> list[kit.Scorer]:
-    limit = _GRADED if prompt.is_graded else None
-    limit = kit.Reason("claim.scorer", prompt.obstacle) if prompt.obstacle else limit
+    limit = prompt.limit
     checks_grader = limit is _GRADED and prompt.retains_grades
     method = "its deterministic assertions were run again" if limit else ""
     if checks_grader:
@@ -184,21 +184,14 @@ def _test(row: dict[str, Any], column: dict[str, Any], config: dict[str, Any]) -
 
 
 def _samples(
-    rows: Iterable[Any],
+    rows: kit.LongArray,
     prompt: _Prompt,
     column: dict[str, Any],
     config: dict[str, Any],
     stated: int | None,
 ) -> Iterator[kit.Sample | kit.Remarks]:
-    """Yield samples in the order of the tests. Rows are logged nearly so, and so few must wait."""
-    due = sorted(prompt.tests, key=prompt.tests.__getitem__)[::-1]
-    waiting = {}
-    for place, row in enumerate(rows):
-        if place in prompt.tests:
-            waiting[place] = row
-        while due and due[-1] in waiting:
-            ready = waiting.pop(due.pop())
-            yield _sample(ready, _test(ready, column, config))
+    if places := sorted(prompt.tests, key=prompt.tests.__getitem__):
+        yield from (_sample(row, _test(row, column, config)) for row in rows.at(places))
     if len(prompt.tests) == stated:
         why = "a run that is stopped, or that gives a provider only some tests, has such gaps"
         yield kit.Remarks(subset=kit.Reason("claim.incomplete", why))
