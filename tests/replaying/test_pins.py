@@ -250,7 +250,8 @@ def test_the_report_the_registry_and_a_batch_take_pins(run, pins, tmp_path):
     ):
         done = cli(*words, "--pins", pins)
         assert (done.exit, "16 prompts differ" in done.out + done.err) == (1, True), words
-    assert cli("registry", "publish", log, EXAMPLE, *signed, "--pins", pins).exit == 0
+    honest = copy(EXAMPLE, tmp_path / "honest")  # Publishing writes a proof beside the folder.
+    assert cli("registry", "publish", log, honest, *signed, "--pins", pins).exit == 0
 
 
 def test_the_json_schema_is_that_of_the_loader(pins):
