@@ -1,6 +1,7 @@
 """The formulas that turn per-sample scores into a reported number. All are pure."""
 
 import math
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
@@ -27,7 +28,8 @@ def mean(values: Sequence[float]) -> float:
 def variance(values: Sequence[float]) -> float:
     """Return the sample variance, with n - 1; that of one value is 0."""
     centre = mean(values)
-    return total([(x - centre) * (x - centre) for x in values]) / max(len(values) - 1, 1)
+    squares = array("d", ((x - centre) * (x - centre) for x in values))  # Smaller than a list.
+    return total(squares) / max(len(values) - 1, 1)
 
 
 def deviation(values: Sequence[float]) -> float:

@@ -129,6 +129,18 @@ def test_the_samples_of_one_log_with_faults_in_several_batches(tmp_path, shared,
     assert named == ["sample 3", "sample 650", "sample 690"]
 
 
+@pytest.mark.parametrize("last", [300, 44])
+def test_epochs_beyond_255_are_kept_exactly(tmp_path, shared, last):
+    rows = [(1, epoch, "4", "4", "C") for epoch in (*range(1, 300), last)]
+    log = inspect_log(rows, {"accuracy": 1})
+    log["eval"]["config"]["epochs"] = 300
+    write_tree(tmp_path, {"log.json": json.dumps(log)})
+    report = by_logs(tmp_path)
+    assert report == alone(tmp_path) and BATCH in shared and "redone" not in shared
+    assert report["ok"] == (last == 300)
+    assert ("more than one row for sample 1, epoch 44" in json.dumps(report)) == (last == 44)
+
+
 def test_the_control_and_the_pins_do_not_depend_on_the_batches(tmp_path, shared):
     write_eval(tmp_path / "log.eval", log := long_inspect_log())
     report = by_logs(tmp_path / "log.eval")

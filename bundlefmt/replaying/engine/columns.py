@@ -15,6 +15,7 @@ from bundlefmt.replaying.engine.rescoring import Fault, Rescorer
 from bundlefmt.replaying.model import Sample, ScoreEdit
 
 _COMMON = {0.0: 0.0, 1.0: 1.0}  # Most scores are one of these, and can share one object.
+_BYTE, _INT64 = range(256), range(-(1 << 63), 1 << 63)
 
 
 class Block:
@@ -23,7 +24,7 @@ class Block:
     def __init__(self, score_names: Iterable[str], rescorers: list[Rescorer]) -> None:
         self.rescorers = rescorers
         self.ids: MutableSequence[Any] = array("q")  # It becomes a list if any id is no integer.
-        self.epochs: list[int] = []
+        self.epochs: MutableSequence[int] = bytearray()  # It becomes a list if any is over 255.
         self.metadata: list[dict[str, Any] | None] = []
         self.scores: dict[str, list[Any]] = {name: [] for name in score_names}
         self.conflicts: list[Fault] = []
@@ -69,14 +70,16 @@ class Block:
     def _extend(
         self,
         ids: Sequence[Any],
-        epochs: list[int],
+        epochs: Sequence[int],
         metadata: list[Any],
         scores: Mapping[str, list[Any]],
     ) -> None:
-        if type(self.ids) is array and type(ids) is not array and not _fit_in_64_bits(ids):
+        if type(self.ids) is array and type(ids) is not array and not _fit(ids, _INT64):
             self.ids = list(self.ids)
         self.ids.extend(ids)
-        self.epochs += epochs
+        if type(self.epochs) is bytearray and not _fit(epochs, _BYTE):
+            self.epochs = list(self.epochs)
+        self.epochs.extend(epochs)
         self.metadata += metadata
         for name, column in self.scores.items():
             column += [_COMMON.get(v, v) if type(v) is float else v for v in scores[name]]
@@ -95,8 +98,11 @@ class Block:
             self.edits[index] = sample.edits
 
 
-def _fit_in_64_bits(ids: Sequence[Any]) -> bool:
-    return set(map(type, ids)) <= {int} and max(map(abs, ids), default=0) < 1 << 63
+def _fit(values: Sequence[Any], span: range) -> bool:
+    """Tell whether all the values are integers of this range."""
+    if not set(map(type, values)) <= {int}:
+        return False
+    return min(values, default=0) in span and max(values, default=0) in span
 
 
 def places_by_filter(samples: Sequence[Sample]) -> dict[str, Sequence[int]]:
