@@ -77,7 +77,11 @@ class Block:
         if type(self.ids) is array and type(ids) is not array and not _fit(ids, _INT64):
             self.ids = list(self.ids)
         self.ids.extend(ids)
-        if type(self.epochs) is bytearray and not _fit(epochs, _BYTE):
+        if (
+            type(self.epochs) is bytearray
+            and type(epochs) is not bytearray
+            and not _fit(epochs, _BYTE)
+        ):
             self.epochs = list(self.epochs)
         self.epochs.extend(epochs)
         self.metadata += metadata
